@@ -1,0 +1,41 @@
+//! thalloc.h, from the exports in src/native.
+
+use cbindgen::{Builder, Config, DocumentationStyle, Language, Style};
+use std::env;
+use std::path::Path;
+
+const BANNER: &str = "/* thalloc: tensor memory for C and C++.
+ * Generated from src/native by scripts/headers; do not edit. */";
+
+const MACROS: &str = "
+#define TH_MEMORY_ON(kind, device) ((th_memory)(kind) | (th_memory)(device) << 8)
+#define TH_MEMORY_KIND(memory) ((th_memory)(memory) & 0xff)
+#define TH_MEMORY_DEVICE(memory) ((int)((th_memory)(memory) >> 8))";
+
+pub fn write(header: &Path) {
+    println!("cargo::rerun-if-changed=src/native");
+    let mut config = Config::default();
+    config.language = Language::C;
+    config.style = Style::Both;
+    config.cpp_compat = true;
+    config.usize_is_size_t = true;
+    config.no_includes = true;
+    config.sys_includes = ["stdbool.h", "stddef.h", "stdint.h"].map(String::from).into();
+    config.header = Some(BANNER.into());
+    config.include_guard = Some("THALLOC_H".into());
+    config.after_includes = Some(version_macros() + MACROS);
+    config.documentation_style = DocumentationStyle::Doxy;
+    Builder::new()
+        .with_config(config)
+        .with_src("src/native/mod.rs")
+        .generate()
+        .expect("cbindgen reads src/native")
+        .write_to_file(header);
+}
+
+fn version_macros() -> String {
+    let part = |name: &str| env::var(format!("CARGO_PKG_VERSION{name}")).expect("cargo sets it");
+    let numbers = ["_MAJOR", "_MINOR", "_PATCH"]
+        .map(|name| format!("#define THALLOC_VERSION{name} {}\n", part(name)));
+    format!("\n#define THALLOC_VERSION \"{}\"\n{}", part(""), numbers.concat())
+}

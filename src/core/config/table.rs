@@ -1,0 +1,30 @@
+//! Every option.
+
+use super::{Kind, Setting, UNLIMITED};
+
+macro_rules! settings {
+    ($($name:ident: $variable:literal, $kind:expr, $default:expr, $help:literal;)+) => {
+        $(#[doc = $help]
+        pub static $name: Setting = Setting::new($variable, $kind, $default, $help);)+
+        pub static ALL: &[&Setting] = &[$(&$name),+];
+    };
+}
+
+settings! {
+    LIMIT: c"THALLOC_LIMIT", Kind::Limit, UNLIMITED,
+        "Hard limit on live host bytes; 0 means none.";
+    SOFT_LIMIT: c"THALLOC_SOFT_LIMIT", Kind::Limit, 300_000_000,
+        "Live host bytes at which a thread's GC hook first runs; 0 means only on failure.";
+    CACHE: c"THALLOC_CACHE", Kind::Size, 64 << 20,
+        "Bound on cached host bytes; 0 turns caching off. By default an eighth of the machine's \
+         memory, and at least 64 MiB.";
+    HUGE_PAGES: c"THALLOC_HUGE_PAGES", Kind::Switch, 1,
+        "Ask for transparent huge pages for large blocks.";
+    SIMD: c"THALLOC_SIMD", Kind::Choice(&["auto", "portable", "avx2", "avx512"]), 0,
+        "The widest instructions that copies may use.";
+    CUDA_LIMIT: c"THALLOC_CUDA_LIMIT", Kind::Limit, UNLIMITED,
+        "Limit on the bytes reserved on each CUDA device; 0 means none.";
+    CUDA_VMM: c"THALLOC_CUDA_VMM", Kind::Choice(&["auto", "0", "1"]), 0,
+        "Grow device memory by virtual memory mapping. With auto, native calls do and THC calls \
+         do not.";
+}

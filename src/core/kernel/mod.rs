@@ -1,0 +1,1 @@
+//! Copy, convert and fill loops.

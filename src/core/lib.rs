@@ -1,0 +1,24 @@
+//! The core of libthalloc. Each layer uses only those listed before it.
+
+#[cfg(not(all(target_os = "linux", target_pointer_width = "64")))]
+compile_error!("thalloc needs 64-bit Linux");
+
+// Layer 0: types, options and system calls.
+pub mod abi;
+pub mod config;
+pub mod dtype;
+pub mod error;
+pub mod memory;
+pub mod sync;
+pub mod sys;
+
+// Layer 1: calls into foreign code, and shape arithmetic.
+pub mod callback;
+
+// Layer 2: the heap and the copy loops.
+pub mod heap;
+pub mod kernel;
+
+// Layer 3: other sources of memory.
+pub mod device;
+pub mod mapped;

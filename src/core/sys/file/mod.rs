@@ -1,0 +1,1 @@
+//! Files, mappings and sockets.

@@ -1,0 +1,33 @@
+//! Allocations for the library's own use. They report failure, where `Box::new` and `Vec::push`
+//! would abort, and they are not part of the heap's count.
+
+use crate::error::Result;
+use crate::fail;
+use std::alloc::{Layout, alloc};
+
+pub fn try_box<T>(value: T) -> Result<Box<T>> {
+    let layout = Layout::new::<T>();
+    if layout.size() == 0 {
+        return Ok(Box::new(value));
+    }
+    // SAFETY: the layout is not empty, and is the one that `Box<T>` frees with.
+    unsafe {
+        let block = alloc(layout).cast::<T>();
+        if block.is_null() {
+            return no_memory(layout.size());
+        }
+        block.write(value);
+        Ok(Box::from_raw(block))
+    }
+}
+
+/// Makes room for `more` items, so that pushing them cannot abort.
+#[inline]
+pub fn reserve<T>(items: &mut Vec<T>, more: usize) -> Result<()> {
+    items.try_reserve(more).or_else(|_| no_memory(more.saturating_mul(size_of::<T>())))
+}
+
+#[cold]
+fn no_memory<T>(bytes: usize) -> Result<T> {
+    fail!(NoMemory, "not enough memory: you tried to allocate {bytes} bytes of bookkeeping")
+}

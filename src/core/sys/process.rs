@@ -1,0 +1,56 @@
+//! Facts about the process, and its hooks.
+
+use crate::error::Text;
+use std::ffi::{CStr, c_void};
+use std::fmt;
+use std::ptr::NonNull;
+
+/// Registers fork handlers. `before` runs ahead of those registered earlier, so a module that
+/// takes the heap's locks inside its own calls `heap::start` first.
+pub fn at_fork(
+    before: unsafe extern "C" fn(),
+    in_parent: unsafe extern "C" fn(),
+    in_child: unsafe extern "C" fn(),
+) {
+    // SAFETY: the library is never unloaded, so the handlers stay valid.
+    unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
+}
+
+/// A monotonic clock that is cheap to read and a few milliseconds coarse.
+pub fn coarse_millis() -> u64 {
+    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `now` is writable.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC_COARSE, &mut now) };
+    now.tv_sec as u64 * 1000 + now.tv_nsec as u64 / 1_000_000
+}
+
+/// Lends the value of an environment variable to `read`.
+pub fn environment<T>(name: &CStr, read: impl FnOnce(&[u8]) -> T) -> Option<T> {
+    // SAFETY: `getenv` returns null or a C string, which is read at once.
+    unsafe {
+        let value = NonNull::new(libc::getenv(name.as_ptr()))?;
+        Some(read(CStr::from_ptr(value.as_ptr()).to_bytes()))
+    }
+}
+
+/// Looks a symbol up in the process's global scope.
+pub fn find_symbol(name: &CStr) -> Option<NonNull<c_void>> {
+    // SAFETY: `name` is a C string.
+    NonNull::new(unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) })
+}
+
+pub fn physical_memory() -> usize {
+    // SAFETY: `sysconf` has no preconditions.
+    let (pages, page) =
+        unsafe { (libc::sysconf(libc::_SC_PHYS_PAGES), libc::sysconf(libc::_SC_PAGESIZE)) };
+    pages.saturating_mul(page).max(0) as usize
+}
+
+/// Writes one line to stderr, in one call and without allocating.
+pub fn warn(message: fmt::Arguments<'_>) {
+    let mut line = Text::<1024>::of(format_args!("thalloc: {message}"));
+    line.truncate(1022);
+    line.push(b"\n");
+    // SAFETY: the bytes are readable.
+    unsafe { libc::write(2, line.as_bytes().as_ptr().cast(), line.as_bytes().len()) };
+}

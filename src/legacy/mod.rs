@@ -1,0 +1,1 @@
+//! TH's memory layer.

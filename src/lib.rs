@@ -1,0 +1,17 @@
+//! libthalloc's exports. Each converts its arguments, calls the core and converts the result.
+
+mod legacy;
+mod native;
+
+/// A panic is a bug in this library. It must not unwind into C, and it cannot be caught, since
+/// `catch_unwind` would also stop the exceptions that error handlers throw.
+extern "C" fn abort_on_panic() {
+    std::panic::set_hook(Box::new(|panic| {
+        thalloc_core::sys::warn(format_args!("internal error: {panic}"));
+        std::process::abort();
+    }));
+}
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static ON_LOAD: extern "C" fn() = abort_on_panic;

@@ -1,0 +1,35 @@
+//! What every native export does on the way in and out.
+
+#![allow(dead_code)]
+
+use super::types::{TH_OK, th_status};
+use std::ptr::{NonNull, null_mut};
+use thalloc_core::error::Result;
+use thalloc_core::fail;
+
+/// Runs the body of the export `call`, and turns its result into a status.
+#[inline(always)]
+pub(super) fn status(call: &str, body: impl FnOnce() -> Result<()>) -> th_status {
+    match body() {
+        Ok(()) => TH_OK,
+        Err(error) => error.in_call(call) as th_status,
+    }
+}
+
+/// The result of the export `call`, which reports failure as NULL.
+#[inline(always)]
+pub(super) fn or_null<T>(call: &str, result: Result<*mut T>) -> *mut T {
+    result.unwrap_or_else(|error| {
+        error.in_call(call);
+        null_mut()
+    })
+}
+
+/// Checks a pointer argument. Do this for outputs before any work, so that writing cannot fail.
+#[inline(always)]
+pub(super) fn required<T>(name: &str, pointer: *const T) -> Result<NonNull<T>> {
+    match NonNull::new(pointer.cast_mut()) {
+        Some(pointer) => Ok(pointer),
+        None => fail!(Invalid, "{name} is NULL"),
+    }
+}

@@ -1,0 +1,1 @@
+//! Mapped and shared storages.
