@@ -1,0 +1,97 @@
+//! What converting one element means: the C cast as x86-64 performs it. Every path gives these bits.
+
+use crate::dtype::Half;
+use half::f16;
+
+pub const HALF_NAN: u16 = 0x7fff;
+pub const FLOAT_NAN: u32 = 0x7fff_ffff;
+
+/// Rounds to nearest even. Every NaN becomes `0x7fff`, as in TH.
+#[inline]
+pub fn float_to_half(value: f32) -> Half {
+    Half(if value.is_nan() { HALF_NAN } else { f16::from_f32(value).to_bits() })
+}
+
+/// Exact, except that every NaN becomes `0x7fffffff`, as in TH.
+#[inline]
+pub fn half_to_float(value: Half) -> f32 {
+    let value = f16::from_bits(value.0);
+    if value.is_nan() { f32::from_bits(FLOAT_NAN) } else { value.to_f32() }
+}
+
+/// A value that elements of any type can be made from.
+pub trait Source: Copy {
+    /// The value for a target of 32 bits or fewer, which keeps the low bits.
+    fn int(self) -> i32;
+    fn long(self) -> i64;
+    fn float(self) -> f32;
+    fn double(self) -> f64;
+}
+
+pub trait Target: Copy {
+    fn cast(value: impl Source) -> Self;
+}
+
+macro_rules! source {
+    ($($type:ty),+: |$value:ident| $number:expr, $int:expr, $long:expr) => {$(
+        #[allow(clippy::unnecessary_cast)]
+        impl Source for $type {
+            #[inline(always)]
+            fn int(self) -> i32 { let $value = self; $int }
+            #[inline(always)]
+            fn long(self) -> i64 { let $value = self; $long }
+            #[inline(always)]
+            fn float(self) -> f32 { let $value = self; $number as f32 }
+            #[inline(always)]
+            fn double(self) -> f64 { let $value = self; $number as f64 }
+        }
+    )+};
+}
+
+/// Truncates as `cvtt` does: NaN and values out of range give the integer's minimum.
+macro_rules! truncate {
+    ($value:ident, $int:ty) => {
+        if $value.abs() < (1u64 << (<$int>::BITS - 1)) as _ {
+            // SAFETY: the value is finite and in range.
+            unsafe { $value.to_int_unchecked() }
+        } else {
+            <$int>::MIN
+        }
+    };
+}
+
+source!(u8, i8, i16, i32, i64: |value| value, value as i32, value as i64);
+source!(f32, f64: |value| value, truncate!(value, i32), truncate!(value, i64));
+source!(Half: |value| half_to_float(value), value.float().int(), value.float().long());
+
+macro_rules! target {
+    ($($type:ty: |$value:ident| $cast:expr;)+) => {$(
+        impl Target for $type {
+            #[inline(always)]
+            fn cast($value: impl Source) -> Self { $cast }
+        }
+    )+};
+}
+
+target! {
+    u8: |value| value.int() as u8;
+    i8: |value| value.int() as i8;
+    i16: |value| value.int() as i16;
+    i32: |value| value.int();
+    i64: |value| value.long();
+    f32: |value| value.float();
+    f64: |value| value.double();
+    Half: |value| float_to_half(value.float());
+}
+
+/// Evaluates `$body` with `$name` as the Rust type of `$dtype`.
+macro_rules! with_type {
+    ($dtype:expr, $name:ident => $body:expr) => {
+        with_type!(@ $dtype, $name, $body, Byte u8, Char i8, Short i16, Int i32, Long i64,
+            Float f32, Double f64, Half $crate::dtype::Half)
+    };
+    (@ $dtype:expr, $name:ident, $body:expr, $($variant:ident $type:ty),+) => {
+        match $dtype {$($crate::dtype::DType::$variant => { type $name = $type; $body })+}
+    };
+}
+pub(super) use with_type;
