@@ -1,0 +1,139 @@
+//! Open files and their names.
+
+use super::{SysResult, retry};
+use crate::error::Escaped;
+use std::ffi::{CStr, c_int};
+use std::fmt;
+use std::mem::zeroed;
+
+/// A name in the file system, or that of a POSIX shared memory object.
+#[derive(Clone, Copy)]
+pub enum Name<'a> {
+    Path(&'a CStr),
+    SharedMemory(&'a CStr),
+}
+
+impl Name<'_> {
+    /// A file that this creates belongs to its owner alone. Opening a FIFO does not wait.
+    pub fn open(self, flags: c_int) -> SysResult<Descriptor> {
+        // SAFETY: the names are C strings.
+        let fd = retry(|| unsafe {
+            match self {
+                Name::Path(path) => {
+                    libc::open(path.as_ptr(), flags | libc::O_NONBLOCK | libc::O_NOCTTY, 0o600)
+                }
+                Name::SharedMemory(name) => libc::shm_open(name.as_ptr(), flags, 0o600),
+            }
+        });
+        fd.map(Descriptor)
+    }
+
+    pub fn unlink(self) -> SysResult<()> {
+        // SAFETY: the names are C strings.
+        let result = retry(|| unsafe {
+            match self {
+                Name::Path(path) => libc::unlink(path.as_ptr()),
+                Name::SharedMemory(name) => libc::shm_unlink(name.as_ptr()),
+            }
+        });
+        result.map(drop)
+    }
+}
+
+impl fmt::Display for Name<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Name::Path(name) | Name::SharedMemory(name)) = self;
+        Escaped(name.to_bytes()).fmt(out)
+    }
+}
+
+/// What `fstat` says of a file.
+#[derive(Clone, Copy)]
+pub struct Status {
+    pub size: u64,
+    /// The bytes that it takes on its file system.
+    pub allocated: u64,
+    /// `S_IFREG`, `S_IFDIR` and so on.
+    pub format: u32,
+    /// Its device and inode.
+    pub identity: (u64, u64),
+    pub modified: libc::timespec,
+}
+
+/// A file descriptor, which is closed when dropped.
+pub struct Descriptor(c_int);
+
+impl Descriptor {
+    /// # Safety
+    /// Nothing else may close `fd` while the result owns it.
+    pub unsafe fn from_raw(fd: c_int) -> Descriptor {
+        Descriptor(fd)
+    }
+
+    pub fn raw(&self) -> c_int {
+        self.0
+    }
+
+    pub fn into_raw(self) -> c_int {
+        std::mem::ManuallyDrop::new(self).0
+    }
+
+    pub fn status(&self) -> SysResult<Status> {
+        // SAFETY: the struct is plain integers, and the call only writes it.
+        let stat = unsafe {
+            let mut stat: libc::stat = zeroed();
+            retry(|| libc::fstat(self.0, &mut stat))?;
+            stat
+        };
+        Ok(Status {
+            size: stat.st_size as u64,
+            allocated: stat.st_blocks as u64 * 512,
+            format: stat.st_mode & libc::S_IFMT,
+            identity: (stat.st_dev, stat.st_ino),
+            modified: libc::timespec { tv_sec: stat.st_mtime, tv_nsec: stat.st_mtime_nsec },
+        })
+    }
+
+    /// The unused bytes of its file system, if that has a size.
+    pub fn free_space(&self) -> Option<u64> {
+        // SAFETY: the struct is plain integers, and the call only writes it.
+        let stat = unsafe {
+            let mut stat: libc::statvfs = zeroed();
+            retry(|| libc::fstatvfs(self.0, &mut stat)).ok()?;
+            stat
+        };
+        (stat.f_blocks > 0).then(|| stat.f_bfree.saturating_mul(stat.f_frsize))
+    }
+
+    /// Gives a range its blocks. This lengthens a shorter file, and changes no byte.
+    pub fn allocate(&self, start: u64, length: u64) -> SysResult<()> {
+        // SAFETY: the call touches no memory.
+        retry(|| unsafe { libc::fallocate(self.0, 0, start as i64, length as i64) }).map(drop)
+    }
+
+    pub fn set_size(&self, size: u64) -> SysResult<()> {
+        // SAFETY: the call touches no memory.
+        retry(|| unsafe { libc::ftruncate(self.0, size as i64) }).map(drop)
+    }
+
+    pub fn set_modified(&self, time: libc::timespec) -> SysResult<()> {
+        let times = [libc::timespec { tv_sec: 0, tv_nsec: libc::UTIME_OMIT }, time];
+        // SAFETY: the call reads two times.
+        retry(|| unsafe { libc::futimens(self.0, times.as_ptr()) }).map(drop)
+    }
+}
+
+impl Drop for Descriptor {
+    fn drop(&mut self) {
+        // SAFETY: the descriptor is ours. Linux releases it whatever `close` returns.
+        unsafe { libc::close(self.0) };
+    }
+}
+
+/// The size past which growing a file raises `SIGXFSZ`.
+pub fn file_size_limit() -> u64 {
+    let mut limit = libc::rlimit { rlim_cur: u64::MAX, rlim_max: u64::MAX };
+    // SAFETY: the call only writes `limit`.
+    unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
+    limit.rlim_cur
+}

@@ -1,0 +1,74 @@
+//! Ranges of addresses that map a file.
+
+use super::{Descriptor, SysResult, retry};
+use crate::error::Errno;
+use std::ptr::null_mut;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    ReadOnly,
+    CopyOnWrite,
+    Shared,
+}
+
+pub fn page_size() -> usize {
+    // SAFETY: `sysconf` has no preconditions.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
+/// A mapping, which is unmapped when dropped.
+pub struct Region {
+    start: *mut u8,
+    length: usize,
+}
+
+// SAFETY: a mapping belongs to the process, and this type never reads or writes its bytes.
+unsafe impl Send for Region {}
+// SAFETY: as above.
+unsafe impl Sync for Region {}
+
+impl Region {
+    /// `offset` is a multiple of the page size. The range may reach past the end of the file.
+    pub fn map(file: &Descriptor, offset: u64, length: usize, access: Access) -> SysResult<Region> {
+        let writable = libc::PROT_READ | libc::PROT_WRITE;
+        let (protection, flags) = match access {
+            Access::ReadOnly => (libc::PROT_READ, libc::MAP_SHARED),
+            // Otherwise the kernel refuses a file that is larger than memory and swap.
+            Access::CopyOnWrite => (writable, libc::MAP_PRIVATE | libc::MAP_NORESERVE),
+            Access::Shared => (writable, libc::MAP_SHARED),
+        };
+        // SAFETY: the kernel picks unused addresses.
+        let start =
+            unsafe { libc::mmap(null_mut(), length, protection, flags, file.raw(), offset as i64) };
+        if start == libc::MAP_FAILED {
+            return Err(Errno::last());
+        }
+        Ok(Region { start: start.cast(), length })
+    }
+
+    pub fn start(&self) -> *mut u8 {
+        self.start
+    }
+
+    pub fn length(&self) -> usize {
+        self.length
+    }
+
+    /// Leaves the mapping in place, for [`Region::unmap`].
+    pub fn into_raw(self) -> *mut u8 {
+        std::mem::ManuallyDrop::new(self).start
+    }
+
+    /// # Safety
+    /// The range is a mapping that nothing uses any more.
+    pub unsafe fn unmap(start: *mut u8, length: usize) -> SysResult<()> {
+        retry(|| libc::munmap(start.cast(), length)).map(drop)
+    }
+}
+
+impl Drop for Region {
+    fn drop(&mut self) {
+        // SAFETY: the mapping is ours.
+        let _ = unsafe { Region::unmap(self.start, self.length) };
+    }
+}
