@@ -1,0 +1,75 @@
+# shellcheck shell=bash disable=SC2034 # the variables are for the scripts that source this
+# What the scripts share: paths, building the library, and installing missing tools.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+target=$(realpath -m "${CARGO_TARGET_DIR:-$root/target}")
+profile=${THALLOC_PROFILE:-release}
+lib_dir=$target/$profile
+lib=$lib_dir/libthalloc.so
+include=$root/include
+venv=$target/venv
+export CARGO_TARGET_DIR=$target
+
+die() {
+  echo "error: $*" >&2
+  exit 2
+}
+
+build_library() {
+  case $profile in
+    release) (cd "$root" && cargo build --release) ;;
+    debug) (cd "$root" && cargo build) ;;
+    *) die "THALLOC_PROFILE is '$profile'; it can be release or debug" ;;
+  esac
+}
+
+# need PACKAGE...: installs those of these Debian packages that are missing.
+need() {
+  local package missing=() apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
+  if ! command -v dpkg-query >/dev/null; then
+    echo "This is not Debian; assuming that these are installed: $*" >&2
+    return
+  fi
+  for package; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] ||
+      missing+=("$package")
+  done
+  [ ${#missing[@]} -gt 0 ] || return 0
+  [ "$(id -u)" = 0 ] || apt=(sudo "${apt[@]}")
+  echo "Installing Debian packages: ${missing[*]}" >&2
+  "${apt[@]}" update >&2 || echo "Could not update the package lists; trying with the old ones" >&2
+  "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >/dev/null ||
+    die "could not install ${missing[*]}"
+}
+
+# need_command COMMAND [PACKAGE]: installs PACKAGE unless COMMAND is on the path.
+need_command() {
+  command -v "$1" >/dev/null || need "${2:-$1}"
+}
+
+# need_pip REQUIREMENT...: installs Python packages into $venv, and puts that first on the path.
+need_pip() {
+  local requirement missing=()
+  if [ ! -x "$venv/bin/pip" ]; then
+    need_command python3
+    python3 -c 'import ensurepip' 2>/dev/null || need python3-venv
+    python3 -m venv --clear "$venv" || die "could not create $venv"
+  fi
+  for requirement; do
+    grep -qsxF -- "$requirement" "$venv/installed" || missing+=("$requirement")
+  done
+  if [ ${#missing[@]} -gt 0 ]; then
+    echo "Installing Python packages into $venv: ${missing[*]}" >&2
+    "$venv/bin/pip" install --quiet --disable-pip-version-check "${missing[@]}" >&2 ||
+      die "could not install ${missing[*]}"
+    printf '%s\n' "${missing[@]}" >>"$venv/installed"
+  fi
+  export PATH=$venv/bin:$PATH
+}
+
+# read_count LOG: sets log_passed and log_failed from a last line "N passed, N failed", or fails.
+read_count() {
+  [[ $(tail -n 1 "$1") =~ ^([0-9]+)\ passed,\ ([0-9]+)\ failed$ ]] || return 1
+  log_passed=${BASH_REMATCH[1]}
+  log_failed=${BASH_REMATCH[2]}
+}
