@@ -1,4 +1,4 @@
-//! What converting one element means: the C cast as x86-64 performs it. Every path gives these bits.
+//! What converting one element means: the C cast as x86-64 performs it.
 
 use crate::dtype::Half;
 use half::f16;
@@ -19,7 +19,7 @@ pub fn half_to_float(value: Half) -> f32 {
     if value.is_nan() { f32::from_bits(FLOAT_NAN) } else { value.to_f32() }
 }
 
-/// A value that elements of any type can be made from.
+/// A number that the other types can be made from. Halves go through `f32` first.
 pub trait Source: Copy {
     /// The value for a target of 32 bits or fewer, which keeps the low bits.
     fn int(self) -> i32;
@@ -33,7 +33,7 @@ pub trait Target: Copy {
 }
 
 macro_rules! source {
-    ($($type:ty),+: |$value:ident| $number:expr, $int:expr, $long:expr) => {$(
+    ($($type:ty),+: |$value:ident| $int:expr, $long:expr) => {$(
         #[allow(clippy::unnecessary_cast)]
         impl Source for $type {
             #[inline(always)]
@@ -41,9 +41,9 @@ macro_rules! source {
             #[inline(always)]
             fn long(self) -> i64 { let $value = self; $long }
             #[inline(always)]
-            fn float(self) -> f32 { let $value = self; $number as f32 }
+            fn float(self) -> f32 { self as f32 }
             #[inline(always)]
-            fn double(self) -> f64 { let $value = self; $number as f64 }
+            fn double(self) -> f64 { self as f64 }
         }
     )+};
 }
@@ -60,9 +60,8 @@ macro_rules! truncate {
     };
 }
 
-source!(u8, i8, i16, i32, i64: |value| value, value as i32, value as i64);
-source!(f32, f64: |value| value, truncate!(value, i32), truncate!(value, i64));
-source!(Half: |value| half_to_float(value), value.float().int(), value.float().long());
+source!(u8, i8, i16, i32, i64: |value| value as i32, value as i64);
+source!(f32, f64: |value| truncate!(value, i32), truncate!(value, i64));
 
 macro_rules! target {
     ($($type:ty: |$value:ident| $cast:expr;)+) => {$(
@@ -75,23 +74,9 @@ macro_rules! target {
 
 target! {
     u8: |value| value.int() as u8;
-    i8: |value| value.int() as i8;
     i16: |value| value.int() as i16;
     i32: |value| value.int();
     i64: |value| value.long();
     f32: |value| value.float();
     f64: |value| value.double();
-    Half: |value| float_to_half(value.float());
 }
-
-/// Evaluates `$body` with `$name` as the Rust type of `$dtype`.
-macro_rules! with_type {
-    ($dtype:expr, $name:ident => $body:expr) => {
-        with_type!(@ $dtype, $name, $body, Byte u8, Char i8, Short i16, Int i32, Long i64,
-            Float f32, Double f64, Half $crate::dtype::Half)
-    };
-    (@ $dtype:expr, $name:ident, $body:expr, $($variant:ident $type:ty),+) => {
-        match $dtype {$($crate::dtype::DType::$variant => { type $name = $type; $body })+}
-    };
-}
-pub(super) use with_type;

@@ -1,13 +1,34 @@
 //! Copy, convert and fill loops.
+//!
+//! A copy is reduced to a few dimensions (`layout`), checked for aliasing (`overlap`), cut into
+//! cache-sized blocks (`plan`, `stream`) and moved block by block (`block`, `convert`) with the
+//! loops that suit the processor (`path`, `portable`, `x86`).
 
+mod block;
+mod convert;
 mod element;
+mod layout;
+mod list;
+mod overlap;
+mod path;
+mod plan;
+mod portable;
+mod stream;
+#[cfg(test)]
+mod tests;
+#[cfg(target_arch = "x86_64")]
+mod x86;
 
 pub use element::{float_to_half, half_to_float};
 
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::sys;
-use element::{Target, with_type};
+use block::{Buffer, Dim, Mover, Place};
+use convert::same_bits;
+use layout::{Layout, Run};
+use list::List;
+use path::Path;
 
 /// A view of at least one element. Strides count elements, and may be zero or negative.
 #[derive(Clone, Copy)]
@@ -19,48 +40,44 @@ pub struct Strided<'a> {
 }
 
 impl Strided<'_> {
-    fn count(&self) -> usize {
-        self.sizes.iter().product::<i64>() as usize
-    }
-
-    fn element(&self, mut index: usize) -> *mut u8 {
-        let mut offset = 0;
+    /// The element count, if the view is contiguous.
+    #[inline]
+    fn contiguous_count(&self) -> Option<usize> {
+        let mut count = 1;
         for (&size, &stride) in self.sizes.iter().zip(self.strides).rev() {
-            offset += (index % size as usize) as isize * stride as isize;
-            index /= size as usize;
+            if stride != count && size != 1 {
+                return None;
+            }
+            count *= size;
         }
-        self.data.wrapping_offset(offset * self.dtype.size() as isize)
+        Some(count as usize)
     }
 }
 
-/// Copies and converts, pairing elements in row-major order, as if the whole source were read first.
+/// The instructions that copies use now: `portable`, `avx2` or `avx512`.
+pub fn path_name() -> &'static str {
+    Path::current().name
+}
+
+/// Copies and converts, pairing elements in row-major order, as if the whole source were read
+/// first. It fails, with nothing written, only if overlapping views need a temporary and there is
+/// no memory for it.
 ///
 /// # Safety
 /// Both views have the same element count and lie in valid memory.
+#[inline]
 pub unsafe fn copy(to: &Strided, from: &Strided) -> Result<()> {
-    let (count, width) = (to.count(), to.dtype.size());
-    let mut staged = Vec::<u8>::new();
-    sys::reserve(&mut staged, count.saturating_mul(width))?;
-    for index in 0..count {
-        let (slot, source) = (staged.as_mut_ptr().add(index * width), from.element(index));
-        if to.dtype == from.dtype {
-            slot.copy_from(source, width);
-        } else {
-            with_type!(to.dtype, T => with_type!(from.dtype, S => {
-                slot.cast::<T>().write_unaligned(T::cast(source.cast::<S>().read_unaligned()))
-            }));
-        }
+    match (to.contiguous_count(), from.contiguous_count()) {
+        (Some(count), Some(_)) => copy_contiguous(to.data, to.dtype, from.data, from.dtype, count),
+        _ => copy_strided(Path::current(), to, from),
     }
-    for index in 0..count {
-        to.element(index).copy_from(staged.as_ptr().add(index * width), width);
-    }
-    Ok(())
 }
 
 /// [`copy`] for two arrays of `count` elements, which may be 0.
 ///
 /// # Safety
 /// Both arrays lie in valid memory.
+#[inline]
 pub unsafe fn copy_contiguous(
     to: *mut u8,
     to_type: DType,
@@ -71,16 +88,88 @@ pub unsafe fn copy_contiguous(
     if count == 0 {
         return Ok(());
     }
+    if same_bits(to_type, from_type) {
+        to.copy_from(from, count * to_type.size());
+        return Ok(());
+    }
+    let path = Path::current();
+    if to.addr() + count * to_type.size() <= from.addr()
+        || from.addr() + count * from_type.size() <= to.addr()
+    {
+        convert::Converter::new(path, to_type, from_type).run(to, from, count);
+        return Ok(());
+    }
     let to = Strided { data: to, dtype: to_type, sizes: &[count as i64], strides: &[1] };
-    copy(&to, &Strided { data: from.cast_mut(), dtype: from_type, ..to })
+    copy_strided(path, &to, &Strided { data: from.cast_mut(), dtype: from_type, ..to })
 }
 
-/// Sets every element of `to` to the one at `element`.
+/// Sets every element of `to` to the one at `element`, which may be one of them.
 ///
 /// # Safety
 /// The view lies in valid memory, and `element` points to one element of its type.
+#[inline]
 pub unsafe fn fill(to: &Strided, element: *const u8) {
-    for index in 0..to.count() {
-        to.element(index).copy_from(element, to.dtype.size());
+    fill_on(Path::current(), to, element);
+}
+
+/// # Safety
+/// As [`fill`], and the processor supports `path`.
+unsafe fn fill_on(path: &Path, to: &Strided, element: *const u8) {
+    let width = to.dtype.size();
+    let pattern = portable::repeat(element, width);
+    if let Some(count) = to.contiguous_count() {
+        return (path.fill)(to.data, pattern, count * width);
     }
+    let mut dims = List::new();
+    for (&size, &stride) in to.sizes.iter().zip(to.strides).rev().filter(|(size, _)| **size > 1) {
+        dims.push(Dim { size: size as usize, to: stride as isize * width as isize, from: 0 });
+    }
+    let place = Place { to: to.data, from: (&raw const pattern).cast() };
+    plan::run(&Mover::new(path, to.dtype, to.dtype), place, &dims);
+}
+
+/// # Safety
+/// As [`copy`], and the processor supports `path`.
+unsafe fn copy_strided(path: &Path, to: &Strided, from: &Strided) -> Result<()> {
+    let (mut to_runs, mut from_runs) = (List::new(), List::new());
+    let (to, from) = (Layout::of(to, &mut to_runs), Layout::of(from, &mut from_runs));
+    if overlap::disjoint(&to, &from) {
+        copy_disjoint(path, &to, &from);
+    } else if !overlap::shift_in_place(&to, &from) {
+        return copy_through_temporary(path, &to, &from);
+    }
+    Ok(())
+}
+
+/// # Safety
+/// As [`copy_strided`], and no byte belongs to both sides.
+unsafe fn copy_disjoint(path: &Path, to: &Layout, from: &Layout) {
+    let mover = Mover::new(path, to.dtype, from.dtype);
+    let mut dims = List::new();
+    if layout::pair_up(to, from, &mut dims) {
+        plan::run(&mover, Place { to: to.data, from: from.data }, &dims);
+    } else {
+        layout::for_each_common_line(to, from, |line| mover.run(&line));
+    }
+}
+
+/// # Safety
+/// As [`copy_strided`].
+#[inline(never)]
+unsafe fn copy_through_temporary(path: &Path, to: &Layout, from: &Layout) -> Result<()> {
+    let dtype = if to.dtype.size() < from.dtype.size() { to.dtype } else { from.dtype };
+    let count = to.runs.iter().map(|run| run.size).product::<usize>();
+    let bytes = count.saturating_mul(dtype.size());
+    let (mut small, mut large) = (Buffer::<2048>::new(), Vec::<u8>::new());
+    let data = if bytes <= size_of_val(&small) {
+        small.start()
+    } else {
+        sys::reserve(&mut large, bytes)?;
+        large.as_mut_ptr()
+    };
+    let runs = &[Run { size: count, stride: dtype.size() as isize }];
+    let temporary = Layout { data, dtype, runs };
+    copy_disjoint(path, &temporary, from);
+    copy_disjoint(path, to, &temporary);
+    Ok(())
 }

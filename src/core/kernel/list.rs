@@ -1,0 +1,55 @@
+//! A list of dimensions on the stack.
+
+use std::mem::MaybeUninit;
+use std::ops::{Deref, DerefMut};
+
+/// Dimensions of size 1 are dropped and an element count fits 63 bits, so no more can occur.
+pub const MAX_DIMS: usize = 64;
+
+pub struct List<T> {
+    len: usize,
+    items: MaybeUninit<[T; MAX_DIMS]>,
+}
+
+impl<T: Copy> List<T> {
+    #[inline]
+    pub fn new() -> Self {
+        List { len: 0, items: MaybeUninit::uninit() }
+    }
+
+    #[inline]
+    pub fn push(&mut self, item: T) {
+        assert!(self.len < MAX_DIMS);
+        // SAFETY: the slot is within the array.
+        unsafe { self.items.as_mut_ptr().cast::<T>().add(self.len).write(item) };
+        self.len += 1;
+    }
+}
+
+impl<T> Deref for List<T> {
+    type Target = [T];
+
+    #[inline]
+    fn deref(&self) -> &[T] {
+        // SAFETY: the first `len` items were written.
+        unsafe { std::slice::from_raw_parts(self.items.as_ptr().cast(), self.len) }
+    }
+}
+
+impl<T> DerefMut for List<T> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [T] {
+        // SAFETY: the first `len` items were written.
+        unsafe { std::slice::from_raw_parts_mut(self.items.as_mut_ptr().cast(), self.len) }
+    }
+}
+
+/// An insertion sort: lists are short, and the standard sorts add kilobytes for each use.
+pub fn sort_by_key<T>(items: &mut [T], key: impl Fn(&T) -> usize) {
+    for mut at in 1..items.len() {
+        while at > 0 && key(&items[at - 1]) > key(&items[at]) {
+            items.swap(at - 1, at);
+            at -= 1;
+        }
+    }
+}

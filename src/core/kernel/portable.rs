@@ -1,0 +1,147 @@
+//! Loops that need no particular instructions.
+
+use super::block::{Block, LINE, Place};
+use super::convert::define_casts;
+use super::element::{float_to_half, half_to_float};
+use super::path::Path;
+use crate::dtype::Half;
+use std::mem::MaybeUninit;
+
+pub const PATH: Path = Path {
+    name: "portable",
+    is_supported: || true,
+    cast,
+    to_half,
+    from_half,
+    fill,
+    rearrange: |_, _| false,
+    // SAFETY: the caller gives valid, disjoint lines.
+    stream: |to, from, lines| unsafe { to.copy_from_nonoverlapping(from, lines * LINE) },
+    stream_threshold: usize::MAX,
+};
+
+define_casts!();
+
+/// # Safety
+/// As [`super::convert::Convert`].
+unsafe fn to_half(to: *mut u8, from: *const u8, count: usize) {
+    for index in 0..count {
+        let value = from.cast::<f32>().add(index).read_unaligned();
+        to.cast::<Half>().add(index).write_unaligned(float_to_half(value));
+    }
+}
+
+/// # Safety
+/// As [`super::convert::Convert`].
+unsafe fn from_half(to: *mut u8, from: *const u8, count: usize) {
+    for index in 0..count {
+        let value = from.cast::<Half>().add(index).read_unaligned();
+        to.cast::<f32>().add(index).write_unaligned(half_to_float(value));
+    }
+}
+
+/// The element, repeated to fill eight bytes.
+///
+/// # Safety
+/// `element` points to `width` bytes.
+#[inline]
+pub unsafe fn repeat(element: *const u8, width: usize) -> u64 {
+    match width {
+        1 => u64::from(element.read()) * 0x0101_0101_0101_0101,
+        2 => u64::from(element.cast::<u16>().read_unaligned()) * 0x0001_0001_0001_0001,
+        4 => u64::from(element.cast::<u32>().read_unaligned()) * 0x0000_0001_0000_0001,
+        _ => element.cast::<u64>().read_unaligned(),
+    }
+}
+
+/// # Safety
+/// As [`fill_with`].
+unsafe fn fill(to: *mut u8, pattern: u64, bytes: usize) {
+    fill_with(to, pattern, bytes, |word| [word; 2]);
+}
+
+/// Fills with the vectors that `splat` makes.
+///
+/// # Safety
+/// `to` points to `bytes` bytes, a multiple of the pattern's period.
+#[inline(always)]
+pub unsafe fn fill_with<V: Copy>(
+    to: *mut u8,
+    pattern: u64,
+    bytes: usize,
+    splat: impl Fn(u64) -> V,
+) {
+    let step = size_of::<V>();
+    if pattern == pattern.rotate_left(8) {
+        to.write_bytes(pattern as u8, bytes);
+    } else if bytes >= step {
+        let skip = step - to.addr() % step;
+        let turned = u64::from_le(pattern.to_le().rotate_right(8 * skip as u32));
+        let (edge, middle) = (splat(pattern), splat(turned));
+        to.cast::<V>().write_unaligned(edge);
+        for index in 0..(bytes - skip) / step {
+            to.add(skip).cast::<V>().add(index).write(middle);
+        }
+        to.add(bytes - step).cast::<V>().write_unaligned(edge);
+    } else if bytes >= 8 {
+        for index in 0..bytes / 8 {
+            to.cast::<u64>().add(index).write_unaligned(pattern);
+        }
+        to.add(bytes - 8).cast::<u64>().write_unaligned(pattern);
+    } else {
+        to.copy_from_nonoverlapping((&raw const pattern).cast(), bytes);
+    }
+}
+
+/// # Safety
+/// Both sides have `BYTES` valid bytes at `offset`.
+#[inline(always)]
+unsafe fn copy_bytes<const BYTES: usize>(at: Place, offset: usize) {
+    let bytes = at.from.add(offset).cast::<MaybeUninit<[u8; BYTES]>>().read();
+    at.to.add(offset).cast::<MaybeUninit<[u8; BYTES]>>().write(bytes);
+}
+
+/// Copies rows that are `bytes` contiguous bytes on both sides, in order.
+///
+/// # Safety
+/// The block is valid.
+pub unsafe fn copy_rows(block: &Block, bytes: usize) {
+    /// # Safety
+    /// As above, with rows of `HALF` to twice `HALF` bytes.
+    unsafe fn both_ends<const HALF: usize>(block: &Block, bytes: usize) {
+        for row in block.rows() {
+            copy_bytes::<HALF>(row, 0);
+            copy_bytes::<HALF>(row, bytes - HALF);
+        }
+    }
+    match bytes {
+        1..=2 => both_ends::<1>(block, bytes),
+        3..=4 => both_ends::<2>(block, bytes),
+        5..=8 => both_ends::<4>(block, bytes),
+        9..=16 => both_ends::<8>(block, bytes),
+        17..=32 => both_ends::<16>(block, bytes),
+        33..=64 => both_ends::<32>(block, bytes),
+        _ => block.rows().for_each(|row| row.to.copy_from_nonoverlapping(row.from, bytes)),
+    }
+}
+
+/// Copies any block, one element at a time and in order.
+///
+/// # Safety
+/// The block is valid.
+pub unsafe fn copy_elements(block: &Block, width: usize) {
+    /// # Safety
+    /// As above.
+    unsafe fn each<const WIDTH: usize>(block: &Block) {
+        let inner = block.inner;
+        for row in block.rows() {
+            (0..inner.size).for_each(|column| copy_bytes::<WIDTH>(row.step(inner, column), 0));
+        }
+    }
+    match width {
+        1 => each::<1>(block),
+        2 => each::<2>(block),
+        4 => each::<4>(block),
+        _ => each::<8>(block),
+    }
+}

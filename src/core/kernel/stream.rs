@@ -1,0 +1,97 @@
+//! Transposes that wait on memory. Scattered writes defeat the processor's prefetchers, so the
+//! next tile is asked for by hand, and the largest targets are written without being read first.
+
+use super::block::{Block, Buffer, Dim, LINE, Mover};
+
+const BUFFER_BYTES: usize = 12 << 10;
+
+/// Whether target rows are long enough for their unstreamed ends not to matter.
+pub fn suits(mover: &Mover, inner: Dim) -> bool {
+    inner.size * mover.to_width >= 16 * LINE
+}
+
+/// Transposes tiles into a buffer and streams whole lines out of it. The columns left over at each
+/// end go to `edge`. Call [`finish`] afterwards.
+///
+/// # Safety
+/// The plane is valid, has packed target rows that [`suits`] accepts and that do not overlap, and
+/// the processor supports the mover's path.
+#[inline(never)]
+pub unsafe fn transpose(mover: &Mover, plane: &Block, edge: impl Fn(&Block)) {
+    let width = mover.to_width;
+    let to_boundary = |address: *mut u8| address.addr().wrapping_neg() % LINE;
+    // If lines start at different columns in different rows, each tile takes a line's worth of
+    // spare columns and each row picks its own whole lines.
+    let regular = plane.outer.to % LINE as isize == 0 && plane.at.to.addr().is_multiple_of(width);
+    let (first, spare) =
+        if regular { (to_boundary(plane.at.to) / width, 0) } else { (0, LINE / width) };
+    let lines = if regular || width == 1 { 2 } else { 4 };
+    let columns = lines * LINE / width;
+    let rows = (LINE / mover.from_width).clamp(16, if width == 1 { 64 } else { 32 });
+    debug_assert!((columns + spare) * width * rows <= BUFFER_BYTES);
+
+    let streamed = (plane.inner.size - first - spare) / columns * columns;
+    let middle = plane.part(first, streamed, 0, usize::MAX);
+    let widened = |tile| Block { inner: Dim { size: columns + spare, ..plane.inner }, ..tile };
+    let mut ahead = middle.tiles(columns, rows).map(widened).skip(2);
+    let mut buffer = Buffer::<BUFFER_BYTES>::new();
+    let buffer = buffer.start();
+    for tile in middle.tiles(columns, rows).map(widened) {
+        if let Some(later) = ahead.next() {
+            prefetch_source(&later, mover.from_width);
+        }
+        mover.run(&tile.writing(buffer, width));
+        for row in tile.reading(buffer, width).rows() {
+            let skip = to_boundary(row.to);
+            (mover.path.stream)(row.to.add(skip), row.from.add(skip), lines);
+        }
+    }
+    edge(&plane.part(0, first + spare, 0, usize::MAX));
+    edge(&plane.part(first + streamed, usize::MAX, 0, usize::MAX));
+}
+
+/// Orders streamed writes before whatever tells another thread that the copy is done.
+pub fn finish() {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has SSE.
+    unsafe {
+        std::arch::x86_64::_mm_sfence()
+    }
+}
+
+/// For a tile whose source columns are packed.
+#[inline]
+pub fn prefetch_source(tile: &Block, width: usize) {
+    prefetch(tile.at.from, tile.outer.size * width, tile.inner.size, tile.inner.from);
+}
+
+/// For a tile whose target rows are packed.
+#[inline]
+pub fn prefetch_target(tile: &Block, width: usize) {
+    prefetch(tile.at.to, tile.inner.size * width, tile.outer.size, tile.outer.to);
+}
+
+/// Asks for the lines in which `count` stretches of `bytes` end or lie. The line in which an
+/// unaligned one starts came with the tile before.
+#[inline]
+fn prefetch(start: *const u8, bytes: usize, count: usize, stride: isize) {
+    for index in 0..count as isize {
+        let stretch = start.wrapping_offset(index * stride);
+        let mut offset = (bytes - 1) % LINE;
+        while offset < bytes {
+            prefetch_line(stretch.wrapping_add(offset));
+            offset += LINE;
+        }
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+fn prefetch_line(address: *const u8) {
+    use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+    // SAFETY: every x86-64 processor has SSE, and a prefetch cannot fault.
+    unsafe { _mm_prefetch::<_MM_HINT_T1>(address.cast()) }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn prefetch_line(_: *const u8) {}

@@ -1,0 +1,100 @@
+//! The path for AVX2 with F16C.
+
+use super::shuffle;
+use super::transpose::define_transpose;
+use crate::kernel::block::{Block, Buffer};
+use crate::kernel::convert::define_casts;
+use crate::kernel::element::FLOAT_NAN;
+use crate::kernel::path::Path;
+use crate::kernel::portable::fill_with;
+use std::arch::x86_64::*;
+
+pub const PATH: Path = Path {
+    name: "avx2",
+    is_supported: || is_x86_feature_detected!("avx2") && is_x86_feature_detected!("f16c"),
+    cast,
+    to_half,
+    from_half,
+    fill,
+    rearrange,
+    stream,
+    stream_threshold: super::STREAM_THRESHOLD,
+};
+
+define_casts!(#[target_feature(enable = "avx2")]);
+define_transpose!(transpose_narrow, __m128i, "avx2");
+define_transpose!(transpose, __m256i, "avx2");
+
+/// # Safety
+/// As [`Path::rearrange`].
+pub unsafe fn rearrange(block: &Block, width: usize) -> bool {
+    shuffle::run(block, width) || transpose(block, width) || transpose_narrow(block, width)
+}
+
+/// Gives every NaN TH's bits, which as a half are TH's too.
+#[target_feature(enable = "avx2")]
+#[inline]
+fn plain_nans(floats: __m256) -> __m256 {
+    let nan = _mm256_castsi256_ps(_mm256_set1_epi32(FLOAT_NAN as i32));
+    let is_nan = _mm256_cmp_ps::<_CMP_UNORD_Q>(floats, floats);
+    _mm256_or_ps(_mm256_andnot_ps(is_nan, floats), _mm256_and_ps(is_nan, nan))
+}
+
+/// Converts with a function that takes eight elements, of `TO` and `FROM` bytes.
+///
+/// # Safety
+/// As [`crate::kernel::convert::Convert`].
+#[inline(always)]
+unsafe fn by_eights<const TO: usize, const FROM: usize>(
+    to: *mut u8,
+    from: *const u8,
+    count: usize,
+    eight: impl Fn(*mut u8, *const u8),
+) {
+    if count < 8 {
+        let (mut padded, mut converted) = ([0u8; 32], Buffer::<32>::new());
+        padded.as_mut_ptr().copy_from_nonoverlapping(from, count * FROM);
+        eight(converted.start(), padded.as_ptr());
+        return to.copy_from_nonoverlapping(converted.start(), count * TO);
+    }
+    for index in 0..count / 8 {
+        eight(to.add(index * 8 * TO), from.add(index * 8 * FROM));
+    }
+    eight(to.add((count - 8) * TO), from.add((count - 8) * FROM));
+}
+
+/// # Safety
+/// As [`crate::kernel::convert::Convert`].
+#[target_feature(enable = "avx2,f16c")]
+unsafe fn to_half(to: *mut u8, from: *const u8, count: usize) {
+    by_eights::<2, 4>(to, from, count, |to, from| {
+        let floats = plain_nans(_mm256_loadu_ps(from.cast()));
+        _mm_storeu_si128(to.cast(), _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(floats));
+    });
+}
+
+/// # Safety
+/// As [`crate::kernel::convert::Convert`].
+#[target_feature(enable = "avx2,f16c")]
+unsafe fn from_half(to: *mut u8, from: *const u8, count: usize) {
+    by_eights::<4, 2>(to, from, count, |to, from| {
+        _mm256_storeu_ps(to.cast(), plain_nans(_mm256_cvtph_ps(_mm_loadu_si128(from.cast()))));
+    });
+}
+
+/// # Safety
+/// As [`Path::fill`].
+#[target_feature(enable = "avx2")]
+unsafe fn fill(to: *mut u8, pattern: u64, bytes: usize) {
+    fill_with(to, pattern, bytes, |word| _mm256_set1_epi64x(word as i64));
+}
+
+/// # Safety
+/// As [`Path::stream`].
+#[target_feature(enable = "avx2")]
+unsafe fn stream(to: *mut u8, from: *const u8, lines: usize) {
+    let (to, from) = (to.cast::<__m256i>(), from.cast::<__m256i>());
+    for index in 0..2 * lines {
+        _mm256_stream_si256(to.add(index), _mm256_loadu_si256(from.add(index)));
+    }
+}
