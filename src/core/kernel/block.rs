@@ -82,6 +82,12 @@ impl Block {
         (0..outer.size).map(move |row| at.step(outer, row))
     }
 
+    /// The same elements, with rows and columns exchanged.
+    #[inline(always)]
+    fn flipped(&self) -> Block {
+        Block { at: self.at, inner: self.outer, outer: self.inner }
+    }
+
     /// Cuts the block up, going down each strip of columns in turn.
     #[inline(always)]
     pub fn tiles(&self, columns: usize, rows: usize) -> impl Iterator<Item = Block> {
@@ -151,6 +157,18 @@ impl<'a> Mover<'a> {
         Mover { path, to_width: to.size(), from_width: from.size(), converter, ordered: false }
     }
 
+    /// The most elements that are moved in one go from a block with such rows.
+    #[inline]
+    pub fn capacity(&self, inner: Dim) -> usize {
+        let staged = if self.has_long_target_rows(inner) { 1 } else { self.to_width };
+        STAGE_BYTES >> self.from_width.max(staged).ilog2()
+    }
+
+    #[inline]
+    fn has_long_target_rows(&self, inner: Dim) -> bool {
+        inner.to == self.to_width as isize && inner.size >= LONG_ROW
+    }
+
     /// # Safety
     /// The block is valid, and the processor supports the path.
     #[inline]
@@ -166,7 +184,7 @@ impl<'a> Mover<'a> {
     /// # Safety
     /// As [`Self::run`].
     unsafe fn rearrange(&self, block: &Block, width: usize) {
-        let Block { at, inner, outer } = *block;
+        let Block { inner, outer, .. } = *block;
         let (packed, bytes) = (width as isize, inner.size * width);
         if inner.to == packed && inner.from == packed {
             portable::copy_rows(block, bytes);
@@ -177,9 +195,8 @@ impl<'a> Mover<'a> {
         } else if self.ordered {
             portable::copy_elements(block, width);
         } else if inner.to != packed || !(self.path.rearrange)(block, width) {
-            let flipped = Block { at, inner: outer, outer: inner };
             let flip = inner.size < outer.size.min(8);
-            portable::copy_elements(if flip { &flipped } else { block }, width);
+            portable::copy_elements(&if flip { block.flipped() } else { *block }, width);
         }
     }
 
@@ -188,11 +205,10 @@ impl<'a> Mover<'a> {
     #[inline(never)]
     unsafe fn convert(&self, block: &Block, converter: Converter) {
         let Block { inner, outer, .. } = *block;
-        let packed = inner.to == self.to_width as isize && inner.from == self.from_width as isize;
-        if packed && inner.size >= LONG_ROW {
+        if self.has_long_target_rows(inner) && inner.from == self.from_width as isize {
             return block.rows().for_each(|row| converter.run(row.to, row.from, inner.size));
         }
-        let capacity = STAGE_BYTES >> self.to_width.max(self.from_width).ilog2();
+        let capacity = self.capacity(inner);
         if inner.size * outer.size <= capacity {
             return self.convert_staged(block, converter);
         }
@@ -208,16 +224,27 @@ impl<'a> Mover<'a> {
     /// Gathers, converts and scatters, leaving out the steps that a packed side does not need.
     ///
     /// # Safety
-    /// As [`Self::run`], and the block fits `STAGE_BYTES` in either type.
+    /// As [`Self::run`], and the block is within [`Self::capacity`].
     #[inline(never)]
     unsafe fn convert_staged(&self, block: &Block, converter: Converter) {
         let Block { at, inner, outer } = *block;
+        debug_assert!(inner.size * outer.size <= self.capacity(inner));
         let is_packed = |width: usize, inner_stride: isize, outer_stride: isize| {
             inner_stride == width as isize
                 && (outer.size == 1 || outer_stride == (inner.size * width) as isize)
         };
         let (mut gathered, mut converted) =
             (Buffer::<STAGE_BYTES>::new(), Buffer::<STAGE_BYTES>::new());
+        let narrows = self.to_width < self.from_width;
+        if narrows && outer.from == self.from_width as isize && outer.size >= LONG_ROW {
+            // Converting the source's columns first leaves fewer bytes to rearrange.
+            let (columns, buffer) = (block.flipped(), converted.start());
+            for column in columns.writing(buffer, self.to_width).rows() {
+                converter.run(column.to, column.from, outer.size);
+            }
+            return self
+                .rearrange(&columns.reading(buffer, self.to_width).flipped(), self.to_width);
+        }
         let mut source = at.from;
         if !is_packed(self.from_width, inner.from, outer.from) {
             let buffer = gathered.start();
@@ -226,7 +253,7 @@ impl<'a> Mover<'a> {
         }
         if is_packed(self.to_width, inner.to, outer.to) {
             converter.run(at.to, source, inner.size * outer.size);
-        } else if inner.to == self.to_width as isize && inner.size >= LONG_ROW {
+        } else if self.has_long_target_rows(inner) {
             for row in block.reading(source, self.from_width).rows() {
                 converter.run(row.to, row.from, inner.size);
             }

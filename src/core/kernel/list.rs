@@ -14,7 +14,13 @@ pub struct List<T> {
 impl<T: Copy> List<T> {
     #[inline]
     pub fn new() -> Self {
-        List { len: 0, items: MaybeUninit::uninit() }
+        // From a struct literal the compiler zeroes all of the items along with the length.
+        let mut list = MaybeUninit::<Self>::uninit();
+        // SAFETY: the length is the only field that needs a value.
+        unsafe {
+            (&raw mut (*list.as_mut_ptr()).len).write(0);
+            list.assume_init()
+        }
     }
 
     #[inline]

@@ -2,7 +2,8 @@
 //!
 //! A copy is reduced to a few dimensions (`layout`), checked for aliasing (`overlap`), cut into
 //! cache-sized blocks (`plan`, `stream`) and moved block by block (`block`, `convert`) with the
-//! loops that suit the processor (`path`, `portable`, `x86`).
+//! loops that suit the processor (`path`, `portable`, `x86`). Small vectors and matrices go
+//! straight to the last step (`small`).
 
 mod block;
 mod convert;
@@ -13,6 +14,7 @@ mod overlap;
 mod path;
 mod plan;
 mod portable;
+mod small;
 mod stream;
 #[cfg(test)]
 mod tests;
@@ -89,7 +91,10 @@ pub unsafe fn copy_contiguous(
         return Ok(());
     }
     if same_bits(to_type, from_type) {
-        to.copy_from(from, count * to_type.size());
+        match count * to_type.size() {
+            bytes @ ..stream::ARRAY_THRESHOLD => to.copy_from(from, bytes),
+            bytes => stream::move_array(Path::current(), to, from, bytes),
+        }
         return Ok(());
     }
     let path = Path::current();
@@ -131,7 +136,15 @@ unsafe fn fill_on(path: &Path, to: &Strided, element: *const u8) {
 /// # Safety
 /// As [`copy`], and the processor supports `path`.
 unsafe fn copy_strided(path: &Path, to: &Strided, from: &Strided) -> Result<()> {
-    let (mut to_runs, mut from_runs) = (List::new(), List::new());
+    if small::copy(path, to, from) { Ok(()) } else { copy_planned(path, to, from) }
+}
+
+/// # Safety
+/// As [`copy_strided`].
+#[inline(never)]
+unsafe fn copy_planned(path: &Path, to: &Strided, from: &Strided) -> Result<()> {
+    let mut to_runs = List::new();
+    let mut from_runs = List::new();
     let (to, from) = (Layout::of(to, &mut to_runs), Layout::of(from, &mut from_runs));
     if overlap::disjoint(&to, &from) {
         copy_disjoint(path, &to, &from);

@@ -5,9 +5,7 @@ use super::list::{List, sort_by_key};
 use super::stream;
 
 /// Up to this many elements, planning costs more than it saves.
-const TINY: usize = 64;
-/// Elements in a tile that has one short side.
-const TILE_AREA: usize = 2048;
+pub const TINY: usize = 64;
 /// Smaller targets are likely to be in a near cache already.
 const PREFETCH_THRESHOLD: usize = 512 << 10;
 
@@ -143,9 +141,9 @@ struct Tiles<'a> {
 impl<'a> Tiles<'a> {
     fn new(mover: &'a Mover, plane: &Block, near: &'a [Dim], prefetch: bool) -> Self {
         let mut columns = (4 * LINE / mover.to_width).min(128);
-        let mut rows = if prefetch { (LINE / mover.from_width).max(16) } else { 64 };
+        let mut rows = if prefetch { (2 * LINE / mover.from_width).min(64) } else { 64 };
         if near.is_empty() {
-            let to_fill = |short: usize| TILE_AREA / short.next_power_of_two();
+            let to_fill = |short: usize| mover.capacity(plane.inner) / short.next_power_of_two();
             if plane.inner.size < columns {
                 rows = rows.max(to_fill(plane.inner.size));
             } else if plane.outer.size < rows {
@@ -164,7 +162,6 @@ impl<'a> Tiles<'a> {
             if self.prefetch
                 && let Some(next) = tiles.peek()
             {
-                stream::prefetch_source(next, mover.from_width);
                 stream::prefetch_target(next, mover.to_width);
             }
             walk(tile.at, self.near, &mut |at| mover.run(&Block { at, ..tile }));

@@ -1,9 +1,33 @@
-//! Transposes that wait on memory. Scattered writes defeat the processor's prefetchers, so the
-//! next tile is asked for by hand, and the largest targets are written without being read first.
+//! Copies that wait on memory. Tiles defeat the processor's prefetchers, so the next is asked for by
+//! hand, and the largest targets are written without being read first.
 
 use super::block::{Block, Buffer, Dim, LINE, Mover};
+use super::path::Path;
 
 const BUFFER_BYTES: usize = 12 << 10;
+
+/// An array gains less from streaming than a transpose, so it has to be larger.
+pub const ARRAY_THRESHOLD: usize = 12 << 20;
+
+fn to_boundary(address: *mut u8) -> usize {
+    address.addr().wrapping_neg() % LINE
+}
+
+/// `memmove`, for at least a line.
+///
+/// # Safety
+/// Both arrays lie in valid memory, and the processor supports the path.
+#[inline(never)]
+pub unsafe fn move_array(path: &Path, to: *mut u8, from: *const u8, bytes: usize) {
+    if bytes < path.stream_threshold || to.addr().abs_diff(from.addr()) < bytes {
+        return to.copy_from(from, bytes);
+    }
+    let skip = to_boundary(to);
+    to.copy_from_nonoverlapping(from, LINE);
+    (path.stream)(to.add(skip), from.add(skip), (bytes - skip) / LINE);
+    finish();
+    to.add(bytes - LINE).copy_from_nonoverlapping(from.add(bytes - LINE), LINE);
+}
 
 /// Whether target rows are long enough for their unstreamed ends not to matter.
 pub fn suits(mover: &Mover, inner: Dim) -> bool {
@@ -19,13 +43,13 @@ pub fn suits(mover: &Mover, inner: Dim) -> bool {
 #[inline(never)]
 pub unsafe fn transpose(mover: &Mover, plane: &Block, edge: impl Fn(&Block)) {
     let width = mover.to_width;
-    let to_boundary = |address: *mut u8| address.addr().wrapping_neg() % LINE;
     // If lines start at different columns in different rows, each tile takes a line's worth of
     // spare columns and each row picks its own whole lines.
     let regular = plane.outer.to % LINE as isize == 0 && plane.at.to.addr().is_multiple_of(width);
     let (first, spare) =
         if regular { (to_boundary(plane.at.to) / width, 0) } else { (0, LINE / width) };
-    let lines = if regular || width == 1 { 2 } else { 4 };
+    // Fewer lines make the writes too scattered, and more the reads.
+    let lines = if regular { width.min(2) } else { width.clamp(2, 4) };
     let columns = lines * LINE / width;
     let rows = (LINE / mover.from_width).clamp(16, if width == 1 { 64 } else { 32 });
     debug_assert!((columns + spare) * width * rows <= BUFFER_BYTES);
@@ -61,7 +85,7 @@ pub fn finish() {
 
 /// For a tile whose source columns are packed.
 #[inline]
-pub fn prefetch_source(tile: &Block, width: usize) {
+fn prefetch_source(tile: &Block, width: usize) {
     prefetch(tile.at.from, tile.outer.size * width, tile.inner.size, tile.inner.from);
 }
 

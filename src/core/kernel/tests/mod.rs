@@ -124,11 +124,29 @@ fn streamed_transposes_at_any_alignment() {
 }
 
 #[test]
+fn streamed_arrays_at_any_alignment_and_overlap() {
+    let rng = &mut Rng::with_seed(12);
+    for _ in 0..500 {
+        let (to, from, bytes) = (rng.usize(..600), rng.usize(..600), rng.usize(64..400));
+        for path in paths() {
+            let region = Region::new(rng, to.max(from) + bytes, Byte);
+            let mut expected = region.bytes().to_vec();
+            expected.copy_within(from..from + bytes, to);
+            // SAFETY: both arrays lie in the region, and the path is supported.
+            unsafe {
+                stream::move_array(&path, region.start.add(to), region.start.add(from), bytes)
+            };
+            assert!(region.bytes() == expected, "{}: {bytes} to {to} from {from}", path.name);
+        }
+    }
+}
+
+#[test]
 fn channels_both_ways() {
     let rng = &mut Rng::with_seed(5);
     for _ in 0..1500 {
         let (to, from) = any_pair(rng);
-        let (channels, most) = (rng.i64(2..=5), [70, 1500][rng.usize(..2)]);
+        let (channels, most) = (rng.i64(2..=5), [70, 70, 1000, 5000][rng.usize(..4)]);
         let (kept, pixels) = (channels.min(rng.i64(1..=10)), rng.i64(1..most));
         let mixed = |dtype| {
             let strides = vec![1, channels];

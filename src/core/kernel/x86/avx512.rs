@@ -32,7 +32,8 @@ define_transpose!(transpose, __m512i, "avx512bw");
 /// # Safety
 /// As [`Path::rearrange`].
 unsafe fn rearrange(block: &Block, width: usize) -> bool {
-    (block.outer.size > 4 && transpose(block, width)) || avx2::rearrange(block, width)
+    // Narrower elements would read more rows at once than the first-level cache has ways for.
+    (width >= 4 && block.outer.size > 4 && transpose(block, width)) || avx2::rearrange(block, width)
 }
 
 /// Gives every NaN TH's bits, which as a half are TH's too.
