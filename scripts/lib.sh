@@ -73,3 +73,19 @@ read_count() {
   log_passed=${BASH_REMATCH[1]}
   log_failed=${BASH_REMATCH[2]}
 }
+
+# use_torch7: points Lua at the install in TORCH7_PREFIX, and sets torch7_lua and torch7_lib.
+use_torch7() {
+  local prefix=$TORCH7_PREFIX
+  torch7_lib=$(find "$prefix/" -name libTH.so -print -quit 2>/dev/null || true)
+  [ "$torch7_lib" ] || die "TORCH7_PREFIX is '$prefix', which holds no libTH.so"
+  torch7_lua=$prefix/bin/luajit
+  if [ ! -x "$torch7_lua" ]; then
+    need_command luajit
+    torch7_lua=luajit
+  fi
+  # A package installed by CMake alone, without LuaRocks, lands in lua/ and lib/.
+  export LUA_PATH="$prefix/share/lua/5.1/?.lua;$prefix/share/lua/5.1/?/init.lua;$prefix/lua/?.lua;$prefix/lua/?/init.lua;${LUA_PATH:-;}"
+  export LUA_CPATH="$prefix/lib/lua/5.1/?.so;$prefix/lib/?.so;${LUA_CPATH:-;}"
+  export LD_LIBRARY_PATH=$prefix/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+}
