@@ -1,13 +1,14 @@
 //! Copy, convert and fill loops.
 //!
 //! A copy is reduced to a few dimensions (`layout`), checked for aliasing (`overlap`), cut into
-//! cache-sized blocks (`plan`, `stream`) and moved block by block (`block`, `convert`) with the
+//! cache-sized blocks (`plan`, `grouped`, `stream`) and moved block by block (`block`, `convert`) with the
 //! loops that suit the processor (`path`, `portable`, `x86`). Small vectors and matrices go
 //! straight to the last step (`small`).
 
 mod block;
 mod convert;
 mod element;
+mod grouped;
 mod layout;
 mod list;
 mod overlap;

@@ -2,7 +2,7 @@
 
 use super::block::{Block, Dim, LINE, Mover, Place, walk};
 use super::list::{List, sort_by_key};
-use super::stream;
+use super::{grouped, stream};
 
 /// Up to this many elements, planning costs more than it saves.
 pub const TINY: usize = 64;
@@ -81,6 +81,9 @@ unsafe fn run_reordered(mover: &Mover, start: Place, given: &[Dim]) -> bool {
     let Some(start) = order_by_target(start, given, mover.to_width, &mut dims) else {
         return false;
     };
+    if dims.len() > 2 && grouped::run(mover, start, &dims) {
+        return true;
+    }
     while dims.len() < 2 {
         dims.push(Dim::SINGLE);
     }

@@ -159,6 +159,25 @@ fn channels_both_ways() {
 }
 
 #[test]
+fn permutations_of_short_dimensions() {
+    let rng = &mut Rng::with_seed(13);
+    for _ in 0..600 {
+        let (to, from) = any_pair(rng);
+        let mut sizes = Vec::new();
+        while sizes.iter().product::<i64>() < 800 {
+            let most = [3, 6, 50][rng.usize(..3)];
+            sizes.push(rng.i64(2..=most));
+        }
+        let mut order: Vec<usize> = (0..sizes.len()).rev().collect();
+        if rng.bool() {
+            rng.shuffle(&mut order);
+        }
+        let from = View::packed(from, &sizes).permuted(&order);
+        check(rng, &View::packed(to, &from.sizes), &from);
+    }
+}
+
+#[test]
 fn any_two_views() {
     let rng = &mut Rng::with_seed(6);
     for _ in 0..4000 {
