@@ -19,8 +19,8 @@ pub struct Path {
     pub fill: unsafe fn(to: *mut u8, pattern: u64, bytes: usize),
     /// Moves a valid block whose target rows are packed, if there is a vector loop for its shape.
     pub rearrange: unsafe fn(&Block, width: usize) -> bool,
-    /// Copies whole lines to an aligned target, past the caches.
-    pub stream: unsafe fn(to: *mut u8, from: *const u8, lines: usize),
+    /// Copies the first whole lines of each target row of a valid block, past the caches.
+    pub stream: unsafe fn(&Block, lines: usize),
     /// Targets of this many bytes are not expected to stay in the caches, and are streamed.
     pub stream_threshold: usize,
 }

@@ -4,6 +4,7 @@ use super::block::{Block, LINE, Place};
 use super::convert::define_casts;
 use super::element::{float_to_half, half_to_float};
 use super::path::Path;
+use super::stream::for_each_line;
 use crate::dtype::Half;
 use std::mem::MaybeUninit;
 
@@ -15,8 +16,7 @@ pub const PATH: Path = Path {
     from_half,
     fill,
     rearrange: |_, _| false,
-    // SAFETY: the caller gives valid, disjoint lines.
-    stream: |to, from, lines| unsafe { to.copy_from_nonoverlapping(from, lines * LINE) },
+    stream,
     stream_threshold: usize::MAX,
 };
 
@@ -91,6 +91,12 @@ pub unsafe fn fill_with<V: Copy>(
     } else {
         to.copy_from_nonoverlapping((&raw const pattern).cast(), bytes);
     }
+}
+
+/// # Safety
+/// As [`Path::stream`].
+unsafe fn stream(block: &Block, lines: usize) {
+    for_each_line(block, lines, |line| copy_bytes::<LINE>(line, 0));
 }
 
 /// # Safety

@@ -1,7 +1,7 @@
 //! Copies that wait on memory. Tiles defeat the processor's prefetchers, so the next is asked for by
 //! hand, and the largest targets are written without being read first.
 
-use super::block::{Block, Buffer, Dim, LINE, Mover};
+use super::block::{Block, Buffer, Dim, LINE, Mover, Place};
 use super::path::Path;
 
 const BUFFER_BYTES: usize = 12 << 10;
@@ -9,8 +9,25 @@ const BUFFER_BYTES: usize = 12 << 10;
 /// An array gains less from streaming than a transpose, so it has to be larger.
 pub const ARRAY_THRESHOLD: usize = 12 << 20;
 
+const BYTE: Dim = Dim { size: 1, to: 1, from: 1 };
+
 fn to_boundary(address: *mut u8) -> usize {
     address.addr().wrapping_neg() % LINE
+}
+
+/// Visits the first whole lines of each target row.
+#[inline(always)]
+pub fn for_each_line(block: &Block, lines: usize, visit: impl Fn(Place)) {
+    for row in block.rows() {
+        let first = row.step(BYTE, to_boundary(row.to));
+        // Constant counts unroll, which matters for the short rows of a tile.
+        let each = |lines| (0..lines).for_each(|line| visit(first.step(BYTE, line * LINE)));
+        match lines {
+            1 => each(1),
+            2 => each(2),
+            _ => each(lines),
+        }
+    }
 }
 
 /// `memmove`, for at least a line.
@@ -22,9 +39,10 @@ pub unsafe fn move_array(path: &Path, to: *mut u8, from: *const u8, bytes: usize
     if bytes < path.stream_threshold || to.addr().abs_diff(from.addr()) < bytes {
         return to.copy_from(from, bytes);
     }
-    let skip = to_boundary(to);
+    let array =
+        Block { at: Place { to, from }, inner: Dim { size: bytes, ..BYTE }, outer: Dim::SINGLE };
     to.copy_from_nonoverlapping(from, LINE);
-    (path.stream)(to.add(skip), from.add(skip), (bytes - skip) / LINE);
+    (path.stream)(&array, (bytes - to_boundary(to)) / LINE);
     finish();
     to.add(bytes - LINE).copy_from_nonoverlapping(from.add(bytes - LINE), LINE);
 }
@@ -51,7 +69,7 @@ pub unsafe fn transpose(mover: &Mover, plane: &Block, edge: impl Fn(&Block)) {
     // Fewer lines make the writes too scattered, and more the reads.
     let lines = if regular { width.min(2) } else { width.clamp(2, 4) };
     let columns = lines * LINE / width;
-    let rows = (LINE / mover.from_width).clamp(16, if width == 1 { 64 } else { 32 });
+    let rows = (LINE / mover.from_width).clamp(16, if regular { 64 } else { 32 });
     debug_assert!((columns + spare) * width * rows <= BUFFER_BYTES);
 
     let streamed = (plane.inner.size - first - spare) / columns * columns;
@@ -65,10 +83,7 @@ pub unsafe fn transpose(mover: &Mover, plane: &Block, edge: impl Fn(&Block)) {
             prefetch_source(&later, mover.from_width);
         }
         mover.run(&tile.writing(buffer, width));
-        for row in tile.reading(buffer, width).rows() {
-            let skip = to_boundary(row.to);
-            (mover.path.stream)(row.to.add(skip), row.from.add(skip), lines);
-        }
+        (mover.path.stream)(&tile.reading(buffer, width), lines);
     }
     edge(&plane.part(0, first + spare, 0, usize::MAX));
     edge(&plane.part(first + streamed, usize::MAX, 0, usize::MAX));
@@ -99,13 +114,9 @@ pub fn prefetch_target(tile: &Block, width: usize) {
 /// unaligned one starts came with the tile before.
 #[inline]
 fn prefetch(start: *const u8, bytes: usize, count: usize, stride: isize) {
-    for index in 0..count as isize {
-        let stretch = start.wrapping_offset(index * stride);
-        let mut offset = (bytes - 1) % LINE;
-        while offset < bytes {
-            prefetch_line(stretch.wrapping_add(offset));
-            offset += LINE;
-        }
+    for line in 0..bytes.div_ceil(LINE) {
+        let first = start.wrapping_add((bytes - 1) % LINE + line * LINE);
+        (0..count as isize).for_each(|index| prefetch_line(first.wrapping_offset(index * stride)));
     }
 }
 

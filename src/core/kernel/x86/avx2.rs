@@ -7,6 +7,7 @@ use crate::kernel::convert::define_casts;
 use crate::kernel::element::FLOAT_NAN;
 use crate::kernel::path::Path;
 use crate::kernel::portable::fill_with;
+use crate::kernel::stream::for_each_line;
 use std::arch::x86_64::*;
 
 pub const PATH: Path = Path {
@@ -92,9 +93,10 @@ unsafe fn fill(to: *mut u8, pattern: u64, bytes: usize) {
 /// # Safety
 /// As [`Path::stream`].
 #[target_feature(enable = "avx2")]
-unsafe fn stream(to: *mut u8, from: *const u8, lines: usize) {
-    let (to, from) = (to.cast::<__m256i>(), from.cast::<__m256i>());
-    for index in 0..2 * lines {
-        _mm256_stream_si256(to.add(index), _mm256_loadu_si256(from.add(index)));
-    }
+unsafe fn stream(block: &Block, lines: usize) {
+    for_each_line(block, lines, |line| {
+        let (to, from) = (line.to.cast::<__m256i>(), line.from.cast::<__m256i>());
+        _mm256_stream_si256(to, _mm256_loadu_si256(from));
+        _mm256_stream_si256(to.add(1), _mm256_loadu_si256(from.add(1)));
+    });
 }

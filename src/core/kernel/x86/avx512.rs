@@ -7,6 +7,7 @@ use crate::kernel::convert::define_casts;
 use crate::kernel::element::FLOAT_NAN;
 use crate::kernel::path::Path;
 use crate::kernel::portable::fill_with;
+use crate::kernel::stream::for_each_line;
 use std::arch::x86_64::*;
 
 pub const PATH: Path = Path {
@@ -86,9 +87,8 @@ unsafe fn fill(to: *mut u8, pattern: u64, bytes: usize) {
 /// # Safety
 /// As [`Path::stream`].
 #[target_feature(enable = "avx512f")]
-unsafe fn stream(to: *mut u8, from: *const u8, lines: usize) {
-    let (to, from) = (to.cast::<__m512i>(), from.cast::<__m512i>());
-    for index in 0..lines {
-        _mm512_stream_si512(to.add(index), _mm512_loadu_si512(from.add(index)));
-    }
+unsafe fn stream(block: &Block, lines: usize) {
+    for_each_line(block, lines, |line| {
+        _mm512_stream_si512(line.to.cast(), _mm512_loadu_si512(line.from.cast()));
+    });
 }
