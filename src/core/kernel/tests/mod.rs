@@ -64,6 +64,19 @@ fn any_pair(rng: &mut Rng) -> (DType, DType) {
 }
 
 #[test]
+fn the_option_caps_the_path() {
+    let widest = paths().last().unwrap().name;
+    let capped = if widest == "portable" { widest } else { "avx2" };
+    let crate::config::Kind::Choice(choices) = crate::config::SIMD.kind else { panic!() };
+    for (choice, expected) in
+        [("portable", "portable"), ("avx2", capped), ("avx512", widest), ("auto", widest)]
+    {
+        crate::config::SIMD.set(choices.iter().position(|&word| word == choice).unwrap());
+        assert_eq!(path_name(), expected);
+    }
+}
+
+#[test]
 fn every_type_pair_at_odd_lengths() {
     let rng = &mut Rng::with_seed(1);
     for to in DType::ALL {
