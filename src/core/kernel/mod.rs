@@ -1,7 +1,7 @@
 //! Copy, convert and fill loops.
 //!
 //! A copy is reduced to a few dimensions (`layout`), checked for aliasing (`overlap`), cut into
-//! cache-sized blocks (`plan`, `grouped`, `stream`) and moved block by block (`block`, `convert`) with the
+//! cache-sized blocks (`plan`, `grouped`, `listed`, `stream`) and moved block by block (`block`, `convert`) with the
 //! loops that suit the processor (`path`, `portable`, `x86`). Small vectors and matrices go
 //! straight to the last step (`small`).
 
@@ -11,6 +11,7 @@ mod element;
 mod grouped;
 mod layout;
 mod list;
+mod listed;
 mod overlap;
 mod path;
 mod plan;

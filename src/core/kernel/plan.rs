@@ -2,10 +2,12 @@
 
 use super::block::{Block, Dim, LINE, Mover, Place, walk};
 use super::list::{List, sort_by_key};
-use super::{grouped, stream};
+use super::{grouped, listed, stream};
 
 /// Up to this many elements, planning costs more than it saves.
 pub const TINY: usize = 64;
+/// A block of fewer elements costs more to start than to move.
+const MINUTE: usize = 32;
 /// Smaller targets are likely to be in a near cache already.
 const PREFETCH_THRESHOLD: usize = 512 << 10;
 
@@ -89,6 +91,11 @@ unsafe fn run_reordered(mover: &Mover, start: Place, given: &[Dim]) -> bool {
     }
     let target_bytes = count(&dims) * mover.to_width;
     let outer_index = choose_outer(&dims);
+    if dims[0].size * dims[outer_index].size < MINUTE && count(&dims) >= 1024 {
+        sort_by_key(&mut dims, shortest_step);
+        listed::run(mover, start, &dims);
+        return true;
+    }
     dims[1..=outer_index].rotate_right(1);
     let (inner, outer, rest) = (dims[0], dims[1], &mut dims[2..]);
     let plane = |at| Block { at, inner, outer };
@@ -98,7 +105,6 @@ unsafe fn run_reordered(mover: &Mover, start: Place, given: &[Dim]) -> bool {
         return true;
     }
     // Dimensions that share cache lines with a tile are finished before the next tile starts.
-    let shortest_step = |dim: &Dim| source_step(dim).min(dim.to as usize);
     sort_by_key(rest, shortest_step);
     let (near, far) = rest.split_at(rest.partition_point(|dim| shortest_step(dim) < 2 * LINE));
     let is_transpose = near.is_empty()
@@ -120,6 +126,10 @@ fn source_step(dim: &Dim) -> usize {
     if dim.from == 0 { usize::MAX } else { dim.from.unsigned_abs() }
 }
 
+fn shortest_step(dim: &Dim) -> usize {
+    source_step(dim).min(dim.to as usize)
+}
+
 /// The dimension that forms blocks with the target's innermost: the source's innermost if that is
 /// another, and otherwise the target's next; but a long one if the blocks would be minute.
 fn choose_outer(dims: &[Dim]) -> usize {
@@ -127,7 +137,7 @@ fn choose_outer(dims: &[Dim]) -> usize {
     let innermost = others.clone().min_by_key(|&index| source_step(&dims[index])).unwrap_or(1);
     let crosses = source_step(&dims[innermost]) < dims[0].from.unsigned_abs();
     let chosen = if crosses { innermost } else { 1 };
-    if dims[0].size * dims[chosen].size >= 32 {
+    if dims[0].size * dims[chosen].size >= MINUTE {
         return chosen;
     }
     others.min_by_key(|&index| std::cmp::Reverse(dims[index].size.min(64))).unwrap_or(chosen)

@@ -102,7 +102,7 @@ unsafe fn stream(block: &Block, lines: usize) {
 /// # Safety
 /// Both sides have `BYTES` valid bytes at `offset`.
 #[inline(always)]
-unsafe fn copy_bytes<const BYTES: usize>(at: Place, offset: usize) {
+pub unsafe fn copy_bytes<const BYTES: usize>(at: Place, offset: usize) {
     let bytes = at.from.add(offset).cast::<MaybeUninit<[u8; BYTES]>>().read();
     at.to.add(offset).cast::<MaybeUninit<[u8; BYTES]>>().write(bytes);
 }

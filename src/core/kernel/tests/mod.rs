@@ -177,15 +177,20 @@ fn permutations_of_short_dimensions() {
     for _ in 0..600 {
         let (to, from) = any_pair(rng);
         let mut sizes = Vec::new();
-        while sizes.iter().product::<i64>() < 800 {
-            let most = [3, 6, 50][rng.usize(..3)];
+        let kinds = rng.usize(1..=3);
+        while sizes.iter().product::<i64>() < 1024 {
+            let most = [3, 6, 40][rng.usize(..kinds)];
             sizes.push(rng.i64(2..=most));
         }
         let mut order: Vec<usize> = (0..sizes.len()).rev().collect();
         if rng.bool() {
             rng.shuffle(&mut order);
         }
-        let from = View::packed(from, &sizes).permuted(&order);
+        let mut from = View::packed(from, &sizes).permuted(&order);
+        if rng.u8(..4) == 0 {
+            from.offset = (from.strides[0] * (from.sizes[0] - 1)) as usize * from.dtype.size();
+            from.strides[0] *= -1;
+        }
         check(rng, &View::packed(to, &from.sizes), &from);
     }
 }
