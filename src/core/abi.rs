@@ -60,4 +60,10 @@ pub struct Description {
     pub text: [c_char; 64],
 }
 
+impl Default for Description {
+    fn default() -> Description {
+        Description { text: [0; 64] }
+    }
+}
+
 const _: () = assert!(size_of::<RawStorage>() == 48 && size_of::<RawTensor>() == 48);

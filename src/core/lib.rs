@@ -14,6 +14,7 @@ pub mod sys;
 
 // Layer 1: calls into foreign code, and shape arithmetic.
 pub mod callback;
+pub mod geometry;
 
 // Layer 2: the heap and the copy loops.
 pub mod heap;
@@ -22,3 +23,10 @@ pub mod kernel;
 // Layer 3: other sources of memory.
 pub mod device;
 pub mod mapped;
+
+// Layer 4: storages, then tensors.
+pub mod storage;
+pub mod tensor;
+
+// Layer 5: ownership.
+pub mod handle;

@@ -4,6 +4,7 @@
 use crate::error::Result;
 use crate::fail;
 use std::alloc::{Layout, alloc};
+use std::mem::ManuallyDrop;
 
 pub fn try_box<T>(value: T) -> Result<Box<T>> {
     let layout = Layout::new::<T>();
@@ -25,6 +26,20 @@ pub fn try_box<T>(value: T) -> Result<Box<T>> {
 #[inline]
 pub fn reserve<T>(items: &mut Vec<T>, more: usize) -> Result<()> {
     items.try_reserve(more).or_else(|_| no_memory(more.saturating_mul(size_of::<T>())))
+}
+
+/// Lends `count` zeros to `work`. Few enough live on the stack, where a `longjmp` cannot leak them.
+#[inline(always)]
+pub fn with_scratch<T>(count: usize, work: impl FnOnce(&mut [i64]) -> Result<T>) -> Result<T> {
+    let mut few = [0; 16];
+    let mut many = ManuallyDrop::new(Vec::new());
+    if count > few.len() {
+        reserve(&mut many, count)?;
+        many.resize(count, 0);
+    }
+    let outcome = work(few.get_mut(..count).unwrap_or(&mut many));
+    drop(ManuallyDrop::into_inner(many));
+    outcome
 }
 
 #[cold]

@@ -1,0 +1,167 @@
+//! When the GC hook runs: at the soft limit, and when memory runs out.
+
+use super::{count, reclaim, threads};
+use crate::callback::gc;
+use crate::config::{LIMIT, SOFT_LIMIT, UNLIMITED};
+use crate::error::{Error, Result};
+use crate::sys::malloc;
+use std::cell::Cell;
+
+/// Which limits an allocation heeds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Attempt {
+    /// Fails at the soft limit too, so that [`with_gc`] can run the hook. Only it passes this.
+    First,
+    /// Fails at the hard limit.
+    Plain,
+    /// Heeds no limit: for the few bytes that finish a call which can no longer be undone.
+    Regardless,
+}
+
+/// Why an attempt failed, when it is not a plain lack of memory.
+#[derive(Clone, Copy)]
+enum Cause {
+    Exhausted,
+    /// This many more bytes would pass the soft limit.
+    SoftLimit(usize),
+    Final,
+}
+
+thread_local! {
+    /// The configured soft limit that this thread started from, and what it has grown to.
+    static THRESHOLD: Cell<(usize, usize)> = const { Cell::new((0, 0)) };
+    static CAUSE: Cell<Cause> = const { Cell::new(Cause::Exhausted) };
+}
+
+fn threshold() -> usize {
+    let (configured, (start, grown)) = (SOFT_LIMIT.get(), THRESHOLD.get());
+    if start == configured { grown } else { configured }
+}
+
+fn set_threshold(bytes: usize) {
+    THRESHOLD.set((SOFT_LIMIT.get(), bytes));
+}
+
+/// Sets the live bytes at which each thread's hook next runs; zero means only on failure.
+pub fn set_soft_limit(bytes: usize) {
+    SOFT_LIMIT.set(bytes);
+    set_threshold(SOFT_LIMIT.get());
+    threads::request_emptying();
+}
+
+fn would_pass_threshold(bytes: usize) -> bool {
+    let passes = |live: usize| live.saturating_add(bytes) > threshold();
+    gc::has_hook() && passes(count::live_at_most()) && passes(count::live_bytes())
+}
+
+/// Whether a request could be met at all. One that cannot must not raise the soft limit.
+fn is_plausible(bytes: usize) -> bool {
+    let block = malloc::allocate(bytes, 1);
+    // SAFETY: the block is null or ours. `black_box` keeps the compiler from assuming success.
+    unsafe { malloc::free(std::hint::black_box(block)) };
+    !block.is_null() && count::has_room(bytes)
+}
+
+/// Fails a first attempt at `bytes` more if the hook should run before it.
+#[inline]
+pub fn check_soft_limit(bytes: usize, attempt: Attempt) -> Result<()> {
+    if attempt == Attempt::First && would_pass_threshold(bytes) && is_plausible(bytes) {
+        CAUSE.set(Cause::SoftLimit(bytes));
+        return Err(Error::NoMemory);
+    }
+    Ok(())
+}
+
+/// Runs the hook, ahead of allocating `pending` bytes.
+fn collect(pending: usize) {
+    let before = threshold();
+    // Raised first: that bounds recursion, and holds if the hook never returns.
+    set_threshold(before.saturating_add((before / 5 * 2).max(1)));
+    gc::run_hook();
+    if count::live_bytes().saturating_add(pending) <= before / 5 * 4 {
+        set_threshold(before);
+    }
+}
+
+/// Counts bytes that a custom allocator took or gave back, then runs the hook if that is due.
+pub fn count_foreign(bytes: isize) {
+    super::start();
+    count::add_foreign(bytes);
+    if bytes > 0 && count::is_at_limit() {
+        threads::request_emptying();
+    }
+    if bytes > 0 && would_pass_threshold(0) {
+        collect(0);
+    }
+}
+
+/// Marks a lack of memory that the attempt in progress must not be repeated for.
+pub fn give_up(error: Error) -> Error {
+    CAUSE.set(Cause::Final);
+    error
+}
+
+/// Runs an operation that allocates, and again after freeing memory if it asks for that.
+///
+/// The operation changes nothing when it fails, and reads everything afresh each time: the hook
+/// may have changed it. The hook may also never return, so the caller holds nothing to release.
+#[inline(always)]
+pub fn with_gc<T>(operation: impl Fn(Attempt) -> Result<T> + Copy) -> Result<T> {
+    match operation(Attempt::First) {
+        Err(Error::NoMemory) => recover(operation),
+        outcome => outcome,
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn recover<T>(operation: impl Fn(Attempt) -> Result<T>) -> Result<T> {
+    let mut remedies = Remedies::default();
+    while remedies.apply_next() {
+        match operation(Attempt::Plain) {
+            Err(Error::NoMemory) => {}
+            outcome => return outcome,
+        }
+    }
+    Err(Error::NoMemory)
+}
+
+#[derive(Default)]
+struct Remedies {
+    released: bool,
+    collected: bool,
+}
+
+impl Remedies {
+    /// Returns false when there is nothing left to try.
+    fn apply_next(&mut self) -> bool {
+        match CAUSE.replace(Cause::Exhausted) {
+            Cause::Final => return false,
+            Cause::SoftLimit(bytes) => collect(bytes),
+            Cause::Exhausted => {
+                if std::mem::replace(&mut self.released, true)
+                    && (std::mem::replace(&mut self.collected, true) || !gc::run_hook())
+                {
+                    return false;
+                }
+                if reclaim::release_caches() > 0 {
+                    malloc::trim();
+                }
+            }
+        }
+        true
+    }
+}
+
+/// The error for `bytes` that could not be had. `verb` is "allocate" or "reallocate".
+#[cold]
+#[track_caller]
+pub fn exhausted(verb: &str, bytes: usize, by_limit: bool) -> Error {
+    let (live, limit) = (count::live_bytes(), LIMIT.get());
+    let start = format_args!("not enough memory: you tried to {verb} {bytes} bytes");
+    if by_limit && limit != UNLIMITED {
+        crate::error!(NoMemory, "{start} with {live} in use, and the limit is {limit}")
+    } else {
+        crate::error!(NoMemory, "{start} with {live} in use, and the system refused")
+    }
+}

@@ -1,0 +1,186 @@
+//! Storages whose data is not a heap block: mapped, pooled, on a device, or the caller's.
+//!
+//! TH's struct has no room for a memory kind or a read-only flag. Such a storage has a private
+//! allocator table instead, and its context leads to a [`Backing`].
+
+use super::resize::not_resizable;
+use crate::abi::{Allocator, FreeFn, RESIZABLE, RawStorage};
+use crate::callback::Deleter;
+use crate::callback::handlers::finish;
+use crate::dtype::DType;
+use crate::error::Result;
+use crate::heap::{self, Attempt};
+use crate::memory::Memory;
+use crate::{fail, sys};
+use std::any::Any;
+use std::ffi::c_void;
+
+/// The owner of a storage's data. It is dropped with the storage, just after [`Backing::release`].
+pub trait Backing: Any + Send + Sync {
+    fn memory(&self) -> Memory {
+        Memory::Host
+    }
+
+    fn is_read_only(&self) -> bool {
+        false
+    }
+
+    fn is_resizable(&self) -> bool {
+        false
+    }
+
+    /// Returns the data at its new size, with the contents kept. Changes nothing on failure.
+    ///
+    /// # Safety
+    /// `data` is the storage's.
+    unsafe fn resize(&mut self, _data: *mut u8, bytes: usize) -> Result<*mut u8> {
+        Err(not_resizable(bytes))
+    }
+
+    /// Gives the data back. A call into foreign code is returned and not made: it may never
+    /// return, so it runs when everything else has been freed.
+    ///
+    /// # Safety
+    /// `data` is the storage's, and is not used again.
+    unsafe fn release(&mut self, _data: *mut u8) -> Option<Deleter> {
+        None
+    }
+}
+
+/// What a context points to. `erased` points to `backing`, and gives it back its type.
+#[repr(C)]
+struct Context<B> {
+    erased: *mut dyn Backing,
+    destroy: unsafe fn(*mut c_void),
+    backing: B,
+}
+
+static mut BACKED: Allocator =
+    Allocator { malloc: None, realloc: Some(backed_realloc), free: Some(backed_free) };
+
+/// # Safety
+/// `context` is a backed storage's.
+unsafe fn erased(context: *mut c_void) -> *mut dyn Backing {
+    (*context.cast::<Context<()>>()).erased
+}
+
+unsafe extern "C-unwind" fn backed_realloc(
+    context: *mut c_void,
+    data: *mut c_void,
+    bytes: isize,
+) -> *mut c_void {
+    let resized = DType::Byte.bytes(bytes).and_then(|bytes| resize(context, data.cast(), bytes));
+    finish("THAllocator.realloc", resized).cast()
+}
+
+unsafe extern "C-unwind" fn backed_free(context: *mut c_void, data: *mut c_void) {
+    let deleter = (*erased(context)).release(data.cast());
+    ((*context.cast::<Context<()>>()).destroy)(context);
+    if let Some(deleter) = deleter {
+        deleter.run();
+    }
+}
+
+/// # Safety
+/// `context` and `data` are a backed storage's.
+pub(super) unsafe fn resize(context: *mut c_void, data: *mut u8, bytes: usize) -> Result<*mut u8> {
+    (*erased(context)).resize(data, bytes)
+}
+
+/// A storage of `count` elements at `data`, which `backing` owns.
+///
+/// It heeds no limit and runs no GC hook, as the caller has something to lose by then. On failure
+/// the backing is dropped, but not released.
+///
+/// # Safety
+/// `data` holds `count` elements until the backing is released.
+pub unsafe fn new_backed<B: Backing>(
+    data: *mut u8,
+    count: isize,
+    backing: B,
+) -> Result<*mut RawStorage> {
+    let is_resizable = backing.is_resizable();
+    let destroy = |context: *mut c_void| drop(Box::from_raw(context.cast::<Context<B>>()));
+    let erased = std::ptr::null_mut::<B>();
+    let context = Box::into_raw(sys::try_box(Context { erased, destroy, backing })?);
+    (*context).erased = &raw mut (*context).backing;
+    let storage =
+        super::try_wrap(data, count, &raw mut BACKED, context.cast(), Attempt::Regardless)
+            .inspect_err(|_| destroy(context.cast()))
+            .map_err(heap::give_up)?;
+    if !is_resizable {
+        (*storage).flag &= !RESIZABLE;
+    }
+    Ok(storage)
+}
+
+/// # Safety
+/// `storage` is null or live.
+#[inline(always)]
+pub(super) unsafe fn is_backed(storage: *const RawStorage) -> bool {
+    !storage.is_null() && (*storage).allocator == &raw mut BACKED
+}
+
+/// A storage's backing, if it has one of type `B`.
+///
+/// # Safety
+/// `storage` is null, or live for `'a` and not resized meanwhile.
+pub unsafe fn backing<'a, B: Backing>(storage: *const RawStorage) -> Option<&'a B> {
+    (any_backing(storage)? as &dyn Any).downcast_ref()
+}
+
+/// # Safety
+/// As [`backing`].
+#[inline(always)]
+unsafe fn any_backing<'a>(storage: *const RawStorage) -> Option<&'a dyn Backing> {
+    is_backed(storage).then(|| &*erased((*storage).context))
+}
+
+/// # Safety
+/// `storage` is null or live.
+#[inline(always)]
+pub unsafe fn memory(storage: *const RawStorage) -> Memory {
+    any_backing(storage).map_or(Memory::Host, Backing::memory)
+}
+
+/// # Safety
+/// `storage` is null or live.
+#[inline(always)]
+pub unsafe fn is_read_only(storage: *const RawStorage) -> bool {
+    any_backing(storage).is_some_and(Backing::is_read_only)
+}
+
+/// # Safety
+/// `storage` is null or live.
+#[inline(always)]
+pub unsafe fn check_writable(storage: *const RawStorage) -> Result<()> {
+    if is_read_only(storage) { fail!(ReadOnly, "the storage is read-only") } else { Ok(()) }
+}
+
+/// Memory that the caller allocated: borrowed, or adopted with a deleter.
+#[derive(Clone, Copy)]
+pub struct Foreign {
+    pub memory: Memory,
+    pub is_read_only: bool,
+    pub deleter: Option<FreeFn>,
+    pub context: *mut c_void,
+}
+
+// SAFETY: the API tells callers that the deleter may run on any thread.
+unsafe impl Send for Foreign {}
+// SAFETY: shared references only read the flags.
+unsafe impl Sync for Foreign {}
+
+impl Backing for Foreign {
+    fn memory(&self) -> Memory {
+        self.memory
+    }
+
+    fn is_read_only(&self) -> bool {
+        self.is_read_only
+    }
+
+    unsafe fn release(&mut self, data: *mut u8) -> Option<Deleter> {
+        self.deleter.map(|function| Deleter { function, context: self.context, data: data.cast() })
+    }
+}

@@ -1,0 +1,1 @@
+//! Storages over mapped files and shared memory.

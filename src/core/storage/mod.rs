@@ -1,0 +1,184 @@
+//! Storages, written once over the element size.
+//!
+//! A `*mut RawStorage` is *live* when it points to a valid struct whose data, allocator and view
+//! are as its flags say. A function that takes an [`Attempt`] never runs the GC hook, and
+//! changes nothing when it fails.
+
+mod allocator;
+mod backing;
+pub mod mapped;
+pub mod refcount;
+mod resize;
+mod source;
+pub mod transfer;
+
+pub use allocator::{DEFAULT_ALLOCATOR, default_allocator, is_builtin, makes_no_callback};
+pub use backing::{Backing, Foreign, backing, check_writable, is_read_only, memory, new_backed};
+pub use resize::try_resize;
+pub use source::try_new_in;
+
+use crate::abi::{Allocator, FREEMEM, REFCOUNTED, RESIZABLE, RawStorage, VIEW};
+use crate::dtype::DType;
+use crate::error::{Error, Result};
+use crate::heap::{self, Attempt};
+use std::ffi::c_void;
+use std::ptr::null_mut;
+
+/// Makes a header that owns `data`. The data is not looked at.
+#[inline(always)]
+pub fn try_wrap(
+    data: *mut u8,
+    count: isize,
+    allocator: *mut Allocator,
+    context: *mut c_void,
+    attempt: Attempt,
+) -> Result<*mut RawStorage> {
+    let storage = heap::try_alloc(size_of::<RawStorage>(), attempt)?.cast::<RawStorage>();
+    let (flag, view) = (REFCOUNTED | RESIZABLE | FREEMEM, null_mut());
+    let header = RawStorage { data, size: count, refcount: 1, flag, allocator, context, view };
+    // SAFETY: the block is new and large enough.
+    unsafe { storage.write(header) };
+    Ok(storage)
+}
+
+/// A storage on the heap. `allocator` is a table of the built-in functions.
+#[inline(always)]
+fn try_new_on_heap(
+    dtype: DType,
+    count: isize,
+    allocator: *mut Allocator,
+    context: *mut c_void,
+    attempt: Attempt,
+) -> Result<*mut RawStorage> {
+    let data = heap::try_alloc(dtype.bytes(count)?, attempt)?;
+    // SAFETY: the data is ours until the header takes it.
+    try_wrap(data, count, allocator, context, attempt).inspect_err(|_| unsafe { heap::free(data) })
+}
+
+/// A storage whose data comes from `allocator`, which is called even for no elements.
+///
+/// # Safety
+/// `allocator` outlives the storage, and its functions accept `context`.
+#[inline(always)]
+pub unsafe fn try_new(
+    dtype: DType,
+    count: isize,
+    allocator: *mut Allocator,
+    context: *mut c_void,
+    attempt: Attempt,
+) -> Result<*mut RawStorage> {
+    if is_builtin(allocator) {
+        return try_new_on_heap(dtype, count, allocator, context, attempt);
+    }
+    try_new_with_callback(dtype, count, allocator, context, attempt)
+}
+
+/// # Safety
+/// As [`try_new`].
+#[inline(never)]
+unsafe fn try_new_with_callback(
+    dtype: DType,
+    count: isize,
+    allocator: *mut Allocator,
+    context: *mut c_void,
+    attempt: Attempt,
+) -> Result<*mut RawStorage> {
+    let bytes = dtype.bytes(count)?;
+    // The allocator may never return, so the header comes after it. The limits have their say now.
+    heap::free(heap::try_alloc(size_of::<RawStorage>(), attempt)?);
+    let data = allocator::call_malloc(allocator, context, bytes)?;
+    try_wrap(data, count, allocator, context, Attempt::Regardless).map_err(|error| {
+        allocator::call_free(allocator, context, data);
+        heap::give_up(error)
+    })
+}
+
+/// # Safety
+/// `storage` is null or live.
+#[inline(always)]
+pub unsafe fn retain(storage: *mut RawStorage) {
+    if !storage.is_null() && (*storage).flag & REFCOUNTED != 0 {
+        refcount::increment(&raw mut (*storage).refcount);
+    }
+}
+
+/// Drops a reference. The last one calls the allocator, which may be foreign code.
+///
+/// # Safety
+/// `storage` is null or live, and the caller owns a reference to it.
+#[inline(always)]
+pub unsafe fn release(storage: *mut RawStorage) {
+    if drops_last_reference(storage) {
+        destroy(storage);
+    }
+}
+
+/// # Safety
+/// As [`release`].
+#[inline(always)]
+unsafe fn drops_last_reference(storage: *mut RawStorage) -> bool {
+    // A storage that was built by hand with a count of zero is never freed.
+    !storage.is_null()
+        && (*storage).flag & REFCOUNTED != 0
+        && refcount::get(&raw mut (*storage).refcount) > 0
+        && refcount::decrement(&raw mut (*storage).refcount)
+}
+
+/// A loop, so that a long chain of views cannot overflow the stack.
+///
+/// # Safety
+/// `storage` is live and has no references.
+#[inline(never)]
+unsafe fn destroy(mut storage: *mut RawStorage) {
+    loop {
+        if (*storage).flag & FREEMEM != 0 {
+            allocator::call_free((*storage).allocator, (*storage).context, (*storage).data);
+        }
+        let parent = if (*storage).flag & VIEW != 0 { (*storage).view } else { null_mut() };
+        heap::free(storage.cast());
+        if !drops_last_reference(parent) {
+            return;
+        }
+        storage = parent;
+    }
+}
+
+/// Exchanges everything but the reference counts.
+///
+/// # Safety
+/// Both storages are live.
+pub unsafe fn swap(a: *mut RawStorage, b: *mut RawStorage) {
+    macro_rules! swap_fields {
+        ($($field:ident)+) => { $(std::ptr::swap(&raw mut (*a).$field, &raw mut (*b).$field);)+ };
+    }
+    swap_fields!(data size flag allocator context view);
+}
+
+/// The address of an element.
+///
+/// # Safety
+/// `storage` is null, which has no elements, or live.
+#[inline(always)]
+pub unsafe fn element(storage: *mut RawStorage, dtype: DType, index: isize) -> Result<*mut u8> {
+    let count = length(storage);
+    if index < 0 || index >= count {
+        return Err(out_of_bounds(index, count));
+    }
+    Ok((*storage).data.wrapping_add(index as usize * dtype.size()))
+}
+
+#[cold]
+fn out_of_bounds(index: isize, count: isize) -> Error {
+    crate::error!(OutOfRange, "index {index} is outside a storage of {count} elements")
+        .legacy_text("out of bounds")
+        .legacy_argument(2)
+}
+
+/// The number of elements, and zero for null.
+///
+/// # Safety
+/// `storage` is null or live.
+#[inline(always)]
+pub unsafe fn length(storage: *const RawStorage) -> isize {
+    if storage.is_null() { 0 } else { (*storage).size }
+}

@@ -1,0 +1,24 @@
+//! New storages in each kind of memory.
+
+use super::allocator::heap_allocator;
+use crate::abi::RawStorage;
+use crate::dtype::DType;
+use crate::error::Result;
+use crate::fail;
+use crate::heap::Attempt;
+use crate::memory::Memory;
+use std::ptr::null_mut;
+
+/// A resizable storage of `count` uninitialised elements.
+#[inline]
+pub fn try_new_in(
+    memory: Memory,
+    dtype: DType,
+    count: isize,
+    attempt: Attempt,
+) -> Result<*mut RawStorage> {
+    match memory {
+        Memory::Host => super::try_new_on_heap(dtype, count, heap_allocator(), null_mut(), attempt),
+        _ => fail!(NoDevice, "{memory} is not available"),
+    }
+}
