@@ -1,1 +1,6 @@
-//! Device memory.
+//! Memory on devices: one caching placement algorithm, and the drivers that it runs on.
+
+pub mod cuda;
+pub mod custom;
+pub mod placement;
+pub mod simulated;

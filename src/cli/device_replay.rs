@@ -1,0 +1,43 @@
+//! Runs a trace through the device allocator's placement, on one stream of a simulated GPU.
+
+use crate::plain_trace::{Action, Event};
+use thalloc_core::device::cuda;
+use thalloc_core::device::placement::{Cache, Stream};
+use thalloc_core::device::simulated::SimulatedDevice;
+use thalloc_core::error::{self, Result};
+use thalloc_core::memory::Memory;
+
+const STREAM: Option<Stream> = Some(Stream::lasting(0, 0));
+
+pub struct DeviceReplay {
+    pub cache: Cache<SimulatedDevice>,
+    mapped: bool,
+    blocks: Vec<Option<usize>>,
+}
+
+impl DeviceReplay {
+    pub fn new(limit: usize, mapped: bool, slots: usize) -> DeviceReplay {
+        let cache = Cache::new(SimulatedDevice::new(limit), cuda::policy(Memory::Cuda(0)));
+        DeviceReplay { cache, mapped, blocks: vec![None; slots] }
+    }
+
+    /// The error is the allocator's message.
+    pub fn apply(&mut self, event: &Event) -> std::result::Result<(), String> {
+        self.replace(event).map_err(|status| {
+            error::with_last(|last| String::from_utf8_lossy(last.message.as_bytes()).into_owned())
+                .unwrap_or_else(|| status.to_string())
+        })
+    }
+
+    /// A device resizes by copying, so both blocks are live for a moment.
+    fn replace(&mut self, event: &Event) -> Result<()> {
+        let new = match event.action {
+            Action::Free | Action::Allocate(0) | Action::Resize(0) => None,
+            Action::Allocate(bytes) | Action::Resize(bytes) => {
+                Some(self.cache.allocate(bytes, STREAM, self.mapped)?)
+            }
+        };
+        let old = std::mem::replace(&mut self.blocks[event.slot], new);
+        old.map_or(Ok(()), |old| self.cache.free(old, STREAM))
+    }
+}

@@ -1,0 +1,140 @@
+//! The caches of CUDA device, pinned and managed memory.
+
+use crate::native::boundary::{required, status};
+use crate::native::types::{th_memory, th_status};
+use std::ffi::c_void;
+use std::ptr::NonNull;
+use thalloc_core::config::UNLIMITED;
+use thalloc_core::device::cuda;
+use thalloc_core::device::placement::Stats;
+use thalloc_core::error::Result;
+use thalloc_core::fail;
+use thalloc_core::memory::Memory;
+
+/// The state of one cache of device memory, in bytes. Set `size` to `sizeof(th_device_stats)`;
+/// later versions add fields.
+#[repr(C)]
+pub struct th_device_stats {
+    pub size: usize,
+    /// In live blocks, as asked for.
+    pub requested: usize,
+    pub peak_requested: usize,
+    /// In live blocks, after rounding.
+    pub allocated: usize,
+    pub peak_allocated: usize,
+    /// Held from the driver: live and cached.
+    pub reserved: usize,
+    pub peak_reserved: usize,
+    /// Freed, but waiting for another stream.
+    pub pending: usize,
+    /// Freed, but kept for captured graphs.
+    pub captured: usize,
+    pub largest_free: usize,
+    /// 0 if there is none.
+    pub limit: usize,
+    pub live_blocks: usize,
+    pub segments: usize,
+    pub allocations: u64,
+    /// Allocations that the cache could not serve at once.
+    pub misses: u64,
+    /// Attempts that found no memory.
+    pub failures: u64,
+    /// Mapped again at another address.
+    pub moved_bytes: u64,
+}
+
+impl th_device_stats {
+    pub(super) fn new(size: usize, stats: Stats, limit: usize) -> th_device_stats {
+        th_device_stats {
+            size,
+            requested: stats.requested,
+            peak_requested: stats.peak_requested,
+            allocated: stats.allocated,
+            peak_allocated: stats.peak_allocated,
+            reserved: stats.reserved,
+            peak_reserved: stats.peak_reserved,
+            pending: stats.pending,
+            captured: stats.captured,
+            largest_free: stats.largest_free,
+            limit: if limit == UNLIMITED { 0 } else { limit },
+            live_blocks: stats.live_blocks,
+            segments: stats.segments,
+            allocations: stats.allocations,
+            misses: stats.misses,
+            failures: stats.failures,
+            moved_bytes: stats.moved_bytes,
+        }
+    }
+}
+
+/// Checks an output struct that starts with its size, and gives the size that will be filled.
+///
+/// # Safety
+/// `output` must be null or start with a readable `usize`.
+pub(super) unsafe fn sized<T>(name: &str, output: *mut T) -> Result<(NonNull<T>, usize)> {
+    let output = required(name, output)?;
+    let (given, needed) = (output.cast::<usize>().read(), size_of::<T>());
+    if given < needed {
+        return fail!(Invalid, "{name}->size is {given}; set it to the struct's size, {needed}");
+    }
+    Ok((output, needed))
+}
+
+/// Reads the cache of `memory`: `TH_MEMORY_ON(TH_MEMORY_CUDA, device)`, `TH_MEMORY_PINNED` or
+/// `TH_MEMORY_MANAGED`. `stats->size` becomes the bytes filled. It works after a sticky error too.
+///
+/// # Safety
+/// `stats` must be NULL, or have its `size` set and be writable.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn th_cuda_stats(
+    memory: th_memory,
+    stats: *mut th_device_stats,
+) -> th_status {
+    status("th_cuda_stats", || {
+        let ((stats, size), memory) = (sized("stats", stats)?, Memory::from_code(memory)?);
+        stats.write(th_device_stats::new(size, cuda::stats(memory)?, cuda::limit(memory)?));
+        Ok(())
+    })
+}
+
+/// Sets the peaks of a cache's statistics to the present values.
+#[unsafe(no_mangle)]
+pub extern "C" fn th_cuda_reset_peaks(memory: th_memory) -> th_status {
+    status("th_cuda_reset_peaks", || cuda::reset_peaks(Memory::from_code(memory)?))
+}
+
+/// Gives a cache's free memory back to the driver, after waiting for the work that uses it.
+/// `released`, which may be NULL, gets the bytes.
+///
+/// # Safety
+/// `released` must be NULL or writable.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn th_cuda_trim(memory: th_memory, released: *mut usize) -> th_status {
+    status("th_cuda_trim", || {
+        let bytes = cuda::trim(Memory::from_code(memory)?)?;
+        NonNull::new(released).inspect(|released| released.write(bytes));
+        Ok(())
+    })
+}
+
+/// Bounds the bytes that a cache reserves, and trims it if it is over. Live blocks stay. 0 restores
+/// the default, which for a device is `THALLOC_CUDA_LIMIT`.
+#[unsafe(no_mangle)]
+pub extern "C" fn th_cuda_set_limit(memory: th_memory, bytes: usize) -> th_status {
+    status("th_cuda_set_limit", || cuda::set_limit(Memory::from_code(memory)?, bytes))
+}
+
+/// Returns to a cache the memory that it kept for captured graphs, after waiting for the devices.
+/// No capture may be under way, and no graph that refers to a freed block may run again.
+#[unsafe(no_mangle)]
+pub extern "C" fn th_cuda_release_captured(memory: th_memory) -> th_status {
+    status("th_cuda_release_captured", || cuda::release_captured(Memory::from_code(memory)?))
+}
+
+/// The `pthread_mutex_t` that thalloc holds while it gives memory back to the driver, which may then
+/// wait for the whole device. Hold it while launching kernels that wait for each other, as NCCL's
+/// do, and call no `th_cuda_` function meanwhile. It lives for ever; this cannot fail.
+#[unsafe(no_mangle)]
+pub extern "C" fn th_cuda_free_mutex() -> *mut c_void {
+    cuda::free_mutex().cast()
+}

@@ -1,0 +1,1 @@
+//! Storages and tensors on devices.
