@@ -23,6 +23,7 @@ pub mod kernel;
 // Layer 3: other sources of memory.
 pub mod device;
 pub mod mapped;
+pub mod source;
 
 // Layer 4: storages, then tensors.
 pub mod storage;
