@@ -2,6 +2,7 @@
 
 use crate::error::Result;
 use crate::sync::{AtomicUsize, Relaxed};
+use crate::sys::file::Region;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -79,5 +80,32 @@ impl Kind {
     /// Runs an attempt to map, and counts it if it fails.
     pub(super) fn attempt<T>(self, map: impl FnOnce() -> Result<T>) -> Result<T> {
         map().inspect_err(|_| _ = self.tally().failures.fetch_add(1, Relaxed))
+    }
+}
+
+/// A region that counts for as long as it lives.
+pub(super) struct Mapping {
+    region: Region,
+    kind: Kind,
+}
+
+impl Mapping {
+    pub fn new(region: Region, kind: Kind) -> Mapping {
+        kind.count_mapped(region.length());
+        Mapping { region, kind }
+    }
+}
+
+impl std::ops::Deref for Mapping {
+    type Target = Region;
+
+    fn deref(&self) -> &Region {
+        &self.region
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        self.kind.count_unmapped(self.region.length());
     }
 }

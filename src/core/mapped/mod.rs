@@ -1,10 +1,18 @@
 //! Mapped files and shared memory.
 
+mod counted;
 mod counters;
 mod disk;
+pub mod file;
 pub mod legacy;
+pub mod message;
+pub mod pool;
+mod segment;
+mod transfer;
 
 pub use counters::{Counters, Kind, counters};
+pub use segment::Segment;
+pub use transfer::{SharedBytes, receive, send};
 
 use crate::error::{Errno, Error};
 use std::fmt;
@@ -16,8 +24,8 @@ fn system_error(errno: Errno, message: fmt::Arguments<'_>) -> Error {
     let status = match errno.0 {
         libc::ENOSPC | libc::EDQUOT | libc::EFBIG => Error::NoSpace,
         libc::ENOMEM => Error::NoMemory,
-        libc::EPIPE | libc::ECONNRESET => Error::Closed,
-        libc::EAGAIN => Error::Busy,
+        libc::EPIPE | libc::ECONNRESET | libc::ECONNREFUSED => Error::Closed,
+        libc::EAGAIN | libc::ETOOMANYREFS => Error::Busy,
         _ => Error::System,
     };
     status.because(format_args!("{message}: {errno}"))

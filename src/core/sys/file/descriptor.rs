@@ -1,7 +1,7 @@
 //! Open files and their names.
 
 use super::{SysResult, retry};
-use crate::error::Escaped;
+use crate::error::{Errno, Escaped};
 use std::ffi::{CStr, c_int};
 use std::fmt;
 use std::mem::zeroed;
@@ -78,6 +78,12 @@ impl Descriptor {
         std::mem::ManuallyDrop::new(self).0
     }
 
+    /// A new descriptor for the same opening of the file as `fd`.
+    pub fn copy_of(fd: c_int) -> SysResult<Descriptor> {
+        // SAFETY: the call touches no memory.
+        retry(|| unsafe { libc::fcntl(fd, libc::F_DUPFD_CLOEXEC, 0) }).map(Descriptor)
+    }
+
     pub fn status(&self) -> SysResult<Status> {
         // SAFETY: the struct is plain integers, and the call only writes it.
         let stat = unsafe {
@@ -136,4 +142,16 @@ pub fn file_size_limit() -> u64 {
     // SAFETY: the call only writes `limit`.
     unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
     limit.rlim_cur
+}
+
+/// Resolves `path` into `buffer`, so that it names the same file from any directory.
+pub fn absolute_path<'a>(
+    path: &CStr,
+    buffer: &'a mut [u8; libc::PATH_MAX as usize],
+) -> SysResult<&'a CStr> {
+    // SAFETY: the call writes a C string of at most `PATH_MAX` bytes.
+    unsafe {
+        let resolved = libc::realpath(path.as_ptr(), buffer.as_mut_ptr().cast());
+        if resolved.is_null() { Err(Errno::last()) } else { Ok(CStr::from_ptr(resolved)) }
+    }
 }

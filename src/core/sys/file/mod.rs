@@ -1,10 +1,15 @@
 //! Files, mappings and sockets.
 
 mod descriptor;
+mod memfd;
 mod region;
+mod room;
+pub mod socket;
 
-pub use descriptor::{Descriptor, Name, Status, file_size_limit};
+pub use descriptor::{Descriptor, Name, Status, absolute_path, file_size_limit};
+pub use memfd::{wait_on_shared_word, wake_shared_word};
 pub use region::{Access, Region, page_size};
+pub use room::available_memory;
 
 use crate::error::Errno;
 

@@ -2,6 +2,8 @@
 
 use super::{Descriptor, SysResult, retry};
 use crate::error::Errno;
+use std::ffi::{c_int, c_void};
+use std::ops::Range;
 use std::ptr::null_mut;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,6 +54,26 @@ impl Region {
 
     pub fn length(&self) -> usize {
         self.length
+    }
+
+    /// The whole pages that hold `bytes`, as an address and a length.
+    fn pages(&self, bytes: Range<usize>) -> (*mut c_void, usize) {
+        let first = bytes.start - bytes.start % page_size();
+        (self.start.wrapping_add(first).cast(), bytes.end.min(self.length).saturating_sub(first))
+    }
+
+    /// # Safety
+    /// `advice` must not change what the mapping holds.
+    pub unsafe fn advise(&self, bytes: Range<usize>, advice: c_int) -> SysResult<()> {
+        let (start, length) = self.pages(bytes);
+        retry(|| libc::madvise(start, length, advice)).map(drop)
+    }
+
+    /// Writes changed pages to the file, and waits for that.
+    pub fn flush(&self, bytes: Range<usize>) -> SysResult<()> {
+        let (start, length) = self.pages(bytes);
+        // SAFETY: the call changes no memory.
+        retry(|| unsafe { libc::msync(start, length, libc::MS_SYNC) }).map(drop)
     }
 
     /// Leaves the mapping in place, for [`Region::unmap`].
