@@ -14,17 +14,19 @@ const MACROS: &str = "
 
 pub fn write(header: &Path) {
     println!("cargo::rerun-if-changed=src/native");
-    let mut config = Config::default();
-    config.language = Language::C;
-    config.style = Style::Both;
-    config.cpp_compat = true;
-    config.usize_is_size_t = true;
-    config.no_includes = true;
-    config.sys_includes = ["stdbool.h", "stddef.h", "stdint.h"].map(String::from).into();
-    config.header = Some(BANNER.into());
-    config.include_guard = Some("THALLOC_H".into());
-    config.after_includes = Some(version_macros() + MACROS);
-    config.documentation_style = DocumentationStyle::Doxy;
+    let config = Config {
+        language: Language::C,
+        style: Style::Both,
+        cpp_compat: true,
+        usize_is_size_t: true,
+        no_includes: true,
+        sys_includes: ["stdbool.h", "stddef.h", "stdint.h"].map(String::from).into(),
+        header: Some(BANNER.into()),
+        include_guard: Some("THALLOC_H".into()),
+        after_includes: Some(version_macros() + MACROS),
+        documentation_style: DocumentationStyle::Doxy,
+        ..Config::default()
+    };
     Builder::new()
         .with_config(config)
         .with_src("src/native/mod.rs")

@@ -1,7 +1,5 @@
 //! What every native export does on the way in and out.
 
-#![allow(dead_code)]
-
 use super::types::{TH_OK, th_status};
 use std::ptr::{NonNull, null_mut};
 use thalloc_core::error::Result;

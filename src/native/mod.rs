@@ -3,6 +3,15 @@
 #![allow(non_camel_case_types)]
 
 mod boundary;
+mod convert;
+mod copy;
 mod device;
+mod elements;
+mod foreign;
+mod handles;
+mod heap;
 mod mapped;
+mod storage;
+mod tensor;
 mod types;
+mod view;

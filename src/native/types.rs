@@ -78,6 +78,8 @@ pub const TH_MEMORY_MANAGED: th_memory = 2;
 pub const TH_MEMORY_CUDA: th_memory = 3;
 /// Memory of a device that the program registered.
 pub const TH_MEMORY_CUSTOM: th_memory = 4;
+/// What a getter returns for a bad handle.
+pub const TH_MEMORY_INVALID: th_memory = 0xff;
 
 const _: () = {
     assert!(TH_ERR_INVALID == Error::Invalid as i32 && TH_ERR_CLOSED == Error::Closed as i32);
@@ -86,10 +88,13 @@ const _: () = {
 
 /// A handle that owns one reference to a storage: a flat array of elements of one type.
 /// It is a token and not an address, so a released one is always recognised.
+///
+/// Any thread may use a handle, but none may release it while another is using it. Getters are
+/// safe beside every call that does not resize; one that fails sets `th_last_error`.
 pub struct th_storage;
 
 /// A handle that owns one reference to a tensor: a shape and strides over a storage.
-/// It is a token and not an address, so a released one is always recognised.
+/// The rules for `th_storage` hold for it too.
 pub struct th_tensor;
 
 /// The message of this thread's last failure, which names the call and the numbers. Never NULL.

@@ -79,7 +79,7 @@ pub fn build() {
 /// The class that serves `bytes`. The caller checks against [`SMALL_MAX`].
 #[inline(always)]
 pub fn for_request(bytes: usize) -> Class {
-    usize::from(BY_REQUEST[(bytes + 7) / 8].load(Relaxed)) % CLASSES
+    usize::from(BY_REQUEST[(bytes + 7) >> 3].load(Relaxed)) % CLASSES
 }
 
 /// The largest class that a block can serve. The caller checks against [`USABLE_MAX`].

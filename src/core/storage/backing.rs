@@ -171,6 +171,34 @@ unsafe impl Send for Foreign {}
 // SAFETY: shared references only read the flags.
 unsafe impl Sync for Foreign {}
 
+impl Foreign {
+    /// A storage of `count` elements at `data`. On failure the deleter is not called.
+    ///
+    /// # Safety
+    /// As [`new_backed`], unless `data` is null or misaligned.
+    pub unsafe fn into_storage(
+        self,
+        dtype: DType,
+        data: *mut u8,
+        count: isize,
+    ) -> Result<*mut RawStorage> {
+        let bytes = dtype.bytes(count)?;
+        if matches!(self.memory, Memory::Custom(_)) {
+            return fail!(Unsupported, "the memory of {} has no addresses", self.memory);
+        }
+        if data.is_null() && bytes > 0 {
+            return fail!(Invalid, "the data of {count} elements is NULL");
+        }
+        if !data.addr().is_multiple_of(dtype.size()) {
+            return fail!(Invalid, "the data at {data:p} is not aligned to {} bytes", dtype.size());
+        }
+        if data.addr().checked_add(bytes).is_none() {
+            return fail!(Overflow, "{bytes} bytes at {data:p} overflow the address space");
+        }
+        new_backed(data, count, self)
+    }
+}
+
 impl Backing for Foreign {
     fn memory(&self) -> Memory {
         self.memory

@@ -13,7 +13,9 @@ mod view;
 
 pub use copy::{check_bounds, copy, element, elements, fill, try_clone, try_new_in};
 pub use rearrange::{try_expand, try_new_expanded, try_new_permuted, try_new_reshaped};
-pub use shape::{Placement, try_new, try_new_empty, try_new_owning, try_reshape, try_resize};
+pub use shape::{
+    Placement, try_new, try_new_empty, try_new_foreign, try_new_owning, try_reshape, try_resize,
+};
 pub use view::{try_edit, try_new_view};
 
 use crate::abi::{REFCOUNTED, RawTensor};

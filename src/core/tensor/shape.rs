@@ -11,7 +11,7 @@ use crate::dtype::DType;
 use crate::error::Result;
 use crate::geometry::request::{Request, negative_offset};
 use crate::heap::{self, Attempt};
-use crate::storage::{self, default_allocator};
+use crate::storage::{self, Foreign, default_allocator};
 use crate::sys;
 use std::ptr::null_mut;
 
@@ -136,7 +136,7 @@ unsafe fn build(
 /// A new tensor at the start of `storage`, which takes over the caller's reference unless it fails.
 ///
 /// # Safety
-/// `storage` is live, and long enough for the shape.
+/// `storage` is live and long enough for the shape, or the caller sets such a one next.
 #[inline]
 pub unsafe fn try_new_owning(
     storage: *mut RawStorage,
@@ -149,6 +149,25 @@ pub unsafe fn try_new_owning(
         .resolve(0, |dim, size, stride| arrays.write(dim, (size, stride)))
         .inspect_err(|_| super::release(tensor))?;
     arrays::finish_new(tensor, shape.dims(), storage, 0);
+    Ok(tensor)
+}
+
+/// A new tensor whose first element is at `data`. On failure the owner's deleter is not called.
+///
+/// # Safety
+/// As [`Foreign::into_storage`], for every element of the shape.
+pub unsafe fn try_new_foreign(
+    dtype: DType,
+    data: *mut u8,
+    shape: Request<'_>,
+    owner: Foreign,
+    attempt: Attempt,
+) -> Result<*mut RawTensor> {
+    let length = shape.length(0)? as isize;
+    // The storage comes last, since releasing it would call the deleter.
+    let tensor = try_new_owning(null_mut(), shape, attempt)?;
+    (*tensor).storage =
+        owner.into_storage(dtype, data, length).inspect_err(|_| super::release(tensor))?;
     Ok(tensor)
 }
 

@@ -1,0 +1,121 @@
+//! Handles to and from TH's structs, with no copy.
+
+use super::boundary::{required, status};
+use super::handles::{construct, resolve};
+use super::types::{th_dtype, th_status, th_storage, th_tensor};
+use std::ffi::c_void;
+use thalloc_core::abi::{REFCOUNTED, RawStorage, RawTensor};
+use thalloc_core::dtype::DType;
+use thalloc_core::error::Result;
+use thalloc_core::storage::{self, refcount};
+use thalloc_core::{fail, tensor};
+
+/// A struct that was built by hand with a count of zero would be freed with its first handle.
+fn check_counted(flag: u8, count: i32) -> Result<()> {
+    if flag & REFCOUNTED != 0 && count < 1 {
+        return fail!(Invalid, "the struct has a reference count of {count}");
+    }
+    Ok(())
+}
+
+/// # Safety
+/// `storage` is null or live.
+unsafe fn check_reachable_from_legacy(storage: *mut RawStorage) -> Result<()> {
+    match storage::memory(storage) {
+        memory if memory.is_addressable() => storage::check_writable(storage),
+        memory => fail!(Unsupported, "TH cannot address {memory}"),
+    }
+}
+
+/// Makes a handle to a TH storage, such as a `THFloatStorage`, with no copy. It takes a reference
+/// of its own; the caller releases `*out`. Thread-safe. Fails for NULL, or for a struct whose
+/// reference count is under one.
+///
+/// # Safety
+/// `legacy` is a live storage with elements of `dtype`, and `out` is writable.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn th_storage_from_legacy(
+    dtype: th_dtype,
+    legacy: *mut c_void,
+    out: *mut *mut th_storage,
+) -> th_status {
+    construct("th_storage_from_legacy", out, |_| {
+        let dtype = DType::from_code(dtype)?;
+        let raw = required("legacy", legacy)?.cast::<RawStorage>().as_ptr();
+        check_counted((*raw).flag, refcount::get(&raw mut (*raw).refcount))?;
+        storage::retain(raw);
+        Ok((raw, dtype))
+    })
+}
+
+/// As `th_storage_from_legacy`, for a TH tensor. A change through either shows in both.
+///
+/// # Safety
+/// `legacy` is a live tensor with elements of `dtype`, and `out` is writable.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn th_tensor_from_legacy(
+    dtype: th_dtype,
+    legacy: *mut c_void,
+    out: *mut *mut th_tensor,
+) -> th_status {
+    construct("th_tensor_from_legacy", out, |_| {
+        let dtype = DType::from_code(dtype)?;
+        let raw = required("legacy", legacy)?.cast::<RawTensor>().as_ptr();
+        check_counted((*raw).flag, refcount::get(&raw mut (*raw).refcount))?;
+        let storage = (*raw).storage;
+        if !storage.is_null() {
+            check_counted((*storage).flag, refcount::get(&raw mut (*storage).refcount))?;
+        }
+        tensor::retain(raw);
+        Ok((raw, dtype))
+    })
+}
+
+fn check_dtype(actual: DType, wanted: th_dtype) -> Result<()> {
+    match DType::from_code(wanted)? {
+        wanted if wanted == actual => Ok(()),
+        wanted => fail!(Mismatch, "the elements are {}, not {}", actual.name(), wanted.name()),
+    }
+}
+
+/// Gives the storage as TH's struct for `dtype`, with no copy and a new reference, which the caller
+/// drops with `THFloatStorage_free` or its like. Thread-safe. Fails for another element type, a
+/// read-only storage, or memory that the host cannot address.
+///
+/// # Safety
+/// `out` is writable.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn th_storage_to_legacy(
+    storage: *const th_storage,
+    dtype: th_dtype,
+    out: *mut *mut c_void,
+) -> th_status {
+    status("th_storage_to_legacy", || {
+        let (out, (raw, actual)) = (required("out", out)?, resolve(storage)?);
+        check_dtype(actual, dtype)?;
+        check_reachable_from_legacy(raw)?;
+        storage::retain(raw);
+        out.write(raw.cast());
+        Ok(())
+    })
+}
+
+/// As `th_storage_to_legacy`, for a tensor. A change through either shows in both.
+///
+/// # Safety
+/// `out` is writable.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn th_tensor_to_legacy(
+    tensor: *const th_tensor,
+    dtype: th_dtype,
+    out: *mut *mut c_void,
+) -> th_status {
+    status("th_tensor_to_legacy", || {
+        let (out, (raw, actual)) = (required("out", out)?, resolve(tensor)?);
+        check_dtype(actual, dtype)?;
+        check_reachable_from_legacy((*raw).storage)?;
+        tensor::retain(raw);
+        out.write(raw.cast());
+        Ok(())
+    })
+}

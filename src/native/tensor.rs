@@ -1,0 +1,232 @@
+//! Tensors: making, sharing, asking about and resizing them.
+
+use super::boundary::status;
+use super::handles::{construct, query, release, resolve, shape};
+use super::types::{TH_MEMORY_INVALID, th_dtype, th_memory, th_status, th_storage, th_tensor};
+use std::ffi::c_void;
+use std::ptr::{null, null_mut};
+use thalloc_core::dtype::DType;
+use thalloc_core::error::Result;
+use thalloc_core::geometry::request::{MAX_DIMS, Request};
+use thalloc_core::geometry::{self, Layout, edit};
+use thalloc_core::memory::Memory;
+use thalloc_core::{fail, heap, storage, tensor};
+
+/// The most dimensions that a tensor can be given.
+pub const TH_MAX_DIMS: i32 = 64;
+const _: () = assert!(TH_MAX_DIMS as usize == MAX_DIMS);
+
+/// Makes a contiguous, uninitialised tensor over a new storage. The caller releases `*out`.
+/// Thread-safe. Fails for a bad type, shape or kind of memory, or for lack of memory.
+///
+/// As in TH, there are no scalars and no dimensions of length zero: no dimensions, or a size of
+/// zero, give the empty tensor, which has neither dimensions nor elements.
+///
+/// # Safety
+/// `sizes` holds `dims` values, and `out` is writable.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn th_tensor_new(
+    dtype: th_dtype,
+    dims: i32,
+    sizes: *const i64,
+    memory: th_memory,
+    out: *mut *mut th_tensor,
+) -> th_status {
+    construct("th_tensor_new", out, |attempt| {
+        let (dtype, memory) = (DType::from_code(dtype)?, Memory::from_code(memory)?);
+        Ok((tensor::try_new_in(memory, dtype, shape(dims, sizes, null())?, attempt)?, dtype))
+    })
+}
+
+/// Makes a tensor over `storage`, which it keeps alive. `offset` and `strides` are in elements, and
+/// NULL strides mean contiguous. The caller releases `*out`. Thread-safe. Fails for a negative
+/// number, or for a shape that reaches outside the storage.
+///
+/// # Safety
+/// `sizes` holds `dims` values, and so does `strides` unless it is NULL. `out` is writable.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn th_tensor_from_storage(
+    storage: *const th_storage,
+    offset: i64,
+    dims: i32,
+    sizes: *const i64,
+    strides: *const i64,
+    out: *mut *mut th_tensor,
+) -> th_status {
+    construct("th_tensor_from_storage", out, |attempt| {
+        let ((storage, dtype), shape) = (resolve(storage)?, shape(dims, sizes, strides)?);
+        let (needed, count) = (shape.length(offset)?.max(offset), storage::length(storage) as i64);
+        if needed > count {
+            return fail!(OutOfRange, "the shape needs {needed} elements; the storage has {count}");
+        }
+        let place = || tensor::Placement { storage, offset, shape };
+        Ok((tensor::try_new(dtype, place, attempt)?, dtype))
+    })
+}
+
+/// Makes another handle to the same tensor, so that a resize through one shows in both. The caller
+/// releases both. Thread-safe. Fails for a bad handle.
+///
+/// # Safety
+/// `out` is writable.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn th_tensor_retain(
+    tensor: *const th_tensor,
+    out: *mut *mut th_tensor,
+) -> th_status {
+    construct("th_tensor_retain", out, |_| resolve(tensor).inspect(|&(raw, _)| tensor::retain(raw)))
+}
+
+/// Ends a handle, on any thread. The tensor ends with its last handle, and then lets go of its
+/// storage. Fails, harmlessly, for a handle that is NULL or was released.
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn th_tensor_release(tensor: *mut th_tensor) -> th_status {
+    release("th_tensor_release", tensor)
+}
+
+/// Makes a handle to a tensor's storage. The caller releases `*out`. Thread-safe. Fails for a bad
+/// handle, or for an empty TH tensor that has no storage.
+///
+/// # Safety
+/// `out` is writable.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn th_tensor_storage(
+    tensor: *const th_tensor,
+    out: *mut *mut th_storage,
+) -> th_status {
+    construct("th_tensor_storage", out, |_| {
+        let (raw, dtype) = resolve(tensor)?;
+        if (*raw).storage.is_null() {
+            return fail!(Invalid, "the tensor has no storage");
+        }
+        storage::retain((*raw).storage);
+        Ok(((*raw).storage, dtype))
+    })
+}
+
+#[inline(always)]
+fn query_layout<T>(
+    call: &str,
+    tensor: *const th_tensor,
+    invalid: T,
+    read: impl FnOnce(Layout<'_>) -> Result<T>,
+) -> T {
+    // SAFETY: the handle keeps the tensor live.
+    query(call, tensor, invalid, |raw, _| read(unsafe { tensor::layout(raw) }))
+}
+
+/// The element type, or -1 for a bad handle.
+#[unsafe(no_mangle)]
+pub extern "C" fn th_tensor_dtype(tensor: *const th_tensor) -> th_dtype {
+    query("th_tensor_dtype", tensor, -1, |_, dtype| Ok(dtype as th_dtype))
+}
+
+/// The number of dimensions, or -1 for a bad handle.
+#[unsafe(no_mangle)]
+pub extern "C" fn th_tensor_dims(tensor: *const th_tensor) -> i32 {
+    query_layout("th_tensor_dims", tensor, -1, |layout| Ok(layout.sizes.len() as i32))
+}
+
+/// The length of dimension `dim`, which counts from 0; or -1 for a bad handle or dimension.
+#[unsafe(no_mangle)]
+pub extern "C" fn th_tensor_size(tensor: *const th_tensor, dim: i32) -> i64 {
+    query_layout("th_tensor_size", tensor, -1, |layout| Ok(edit::dimension(&layout, dim, 2)?.0))
+}
+
+/// The elements from one index of `dim` to the next, or -1 for a bad handle or dimension.
+#[unsafe(no_mangle)]
+pub extern "C" fn th_tensor_stride(tensor: *const th_tensor, dim: i32) -> i64 {
+    query_layout("th_tensor_stride", tensor, -1, |layout| Ok(edit::dimension(&layout, dim, 2)?.1))
+}
+
+/// All the sizes. The tensor owns them, and they are valid until it is resized or ends. NULL for
+/// a bad handle or the empty tensor.
+#[unsafe(no_mangle)]
+pub extern "C" fn th_tensor_sizes(tensor: *const th_tensor) -> *const i64 {
+    query_layout("th_tensor_sizes", tensor, null(), |layout| Ok(first_or_null(layout.sizes)))
+}
+
+/// As `th_tensor_sizes`, for the strides.
+#[unsafe(no_mangle)]
+pub extern "C" fn th_tensor_strides(tensor: *const th_tensor) -> *const i64 {
+    query_layout("th_tensor_strides", tensor, null(), |layout| Ok(first_or_null(layout.strides)))
+}
+
+fn first_or_null(values: &[i64]) -> *const i64 {
+    if values.is_empty() { null() } else { values.as_ptr() }
+}
+
+/// The index in the storage of the first element, or -1 for a bad handle.
+#[unsafe(no_mangle)]
+pub extern "C" fn th_tensor_offset(tensor: *const th_tensor) -> i64 {
+    query_layout("th_tensor_offset", tensor, -1, |layout| Ok(layout.offset))
+}
+
+/// The number of elements, or -1 for a bad handle.
+#[unsafe(no_mangle)]
+pub extern "C" fn th_tensor_count(tensor: *const th_tensor) -> i64 {
+    query_layout("th_tensor_count", tensor, -1, |layout| geometry::count(layout.sizes))
+}
+
+/// Whether the elements lie in row-major order with no gaps. False for a bad handle.
+#[unsafe(no_mangle)]
+pub extern "C" fn th_tensor_is_contiguous(tensor: *const th_tensor) -> bool {
+    query_layout("th_tensor_is_contiguous", tensor, false, |layout| Ok(layout.is_contiguous()))
+}
+
+/// The first element, in the storage's kind of memory. The storage owns it, and it is valid until
+/// that is resized or ends. NULL for a bad handle, the empty tensor, or a tensor that no longer
+/// fits its storage.
+#[unsafe(no_mangle)]
+pub extern "C" fn th_tensor_data(tensor: *const th_tensor) -> *mut c_void {
+    query("th_tensor_data", tensor, null_mut(), |raw, dtype| {
+        // SAFETY: the handle keeps the tensor live.
+        let elements = unsafe { tensor::elements(raw, dtype) }?;
+        Ok(elements.map_or(null_mut(), |elements| elements.strided.data.cast()))
+    })
+}
+
+/// Where the elements are, or `TH_MEMORY_INVALID` for a bad handle.
+#[unsafe(no_mangle)]
+pub extern "C" fn th_tensor_memory(tensor: *const th_tensor) -> th_memory {
+    query("th_tensor_memory", tensor, TH_MEMORY_INVALID, |raw, _| {
+        // SAFETY: the handle keeps the tensor live.
+        Ok(unsafe { storage::memory((*raw).storage) }.code())
+    })
+}
+
+/// Whether the elements may be written. False for a bad handle.
+#[unsafe(no_mangle)]
+pub extern "C" fn th_tensor_is_writable(tensor: *const th_tensor) -> bool {
+    query("th_tensor_is_writable", tensor, false, |raw, _| {
+        // SAFETY: the handle keeps the tensor live.
+        Ok(!unsafe { storage::is_read_only((*raw).storage) })
+    })
+}
+
+/// Gives a tensor new sizes and contiguous strides, at the same offset. Its storage grows if it is
+/// too short, which keeps the contents and may move them; it never shrinks.
+///
+/// No other thread may use the tensor or its storage meanwhile. Fails for a bad shape, for a
+/// storage that cannot grow, or for lack of memory.
+///
+/// # Safety
+/// `sizes` holds `dims` values.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn th_tensor_resize(
+    tensor: *mut th_tensor,
+    dims: i32,
+    sizes: *const i64,
+) -> th_status {
+    status("th_tensor_resize", || {
+        // Copied, since the sizes may be the tensor's own, which a callback can change.
+        let asked = shape(dims, sizes, null())?;
+        let (mut sizes, mut strides) = ([0; MAX_DIMS], [0; MAX_DIMS]);
+        asked.resolve(0, |dim, size, stride| (sizes[dim], strides[dim]) = (size, stride))?;
+        let packed = Request::lenient(&sizes[..asked.dims()], Some(&strides));
+        heap::with_gc(|attempt| {
+            let (raw, dtype) = resolve(tensor)?;
+            tensor::try_resize(raw, dtype, || packed, attempt)
+        })
+    })
+}
