@@ -28,10 +28,35 @@
 #define TH_CUDA_SHAREABLE_BY_DEFAULT 2
 
 /**
+ * The most dimensions that a tensor can be given.
+ */
+#define TH_MAX_DIMS 64
+
+/**
+ * A handle that owns one reference to a storage: a flat array of elements of one type.
+ * It is a token and not an address, so a released one is always recognised.
+ *
+ * Any thread may use a handle, but none may release it while another is using it. Getters are
+ * safe beside every call that does not resize; one that fails sets `th_last_error`.
+ */
+typedef struct th_storage th_storage;
+
+/**
+ * A handle that owns one reference to a tensor: a shape and strides over a storage.
+ * The rules for `th_storage` hold for it too.
+ */
+typedef struct th_tensor th_tensor;
+
+/**
  * The outcome of a call: `TH_OK`, or a `TH_ERR_` value with a message in `th_last_error`.
  * A call that fails changes nothing, its output arguments included. Later versions may add values.
  */
 typedef int32_t th_status;
+
+/**
+ * An element type: one of the `TH_DTYPE_` values.
+ */
+typedef int32_t th_dtype;
 
 /**
  * Where memory lives: a `TH_MEMORY_` kind in the low byte, and a device number above it.
@@ -120,9 +145,44 @@ typedef struct th_device_stats {
 } th_device_stats;
 
 /**
- * An element type: one of the `TH_DTYPE_` values.
+ * How memory may be used: `TH_READ_WRITE` or `TH_READ_ONLY`.
  */
-typedef int32_t th_dtype;
+typedef uint32_t th_access;
+
+/**
+ * Gives adopted memory back. It runs once, on the thread that drops the last reference, and may
+ * call this library, `longjmp` or throw.
+ */
+typedef void (*th_deleter)(void *context, void *data);
+
+/**
+ * The caller's own source of host memory, laid out as TH's `THAllocator`. Each function gets the
+ * context that was given with the table, on whichever thread needs it.
+ */
+typedef struct th_allocator {
+  /**
+   * Returns NULL on failure. It is called even for zero bytes.
+   */
+  void *(*malloc)(void *context, ptrdiff_t bytes);
+  /**
+   * Returns NULL on failure. If it is NULL, resizing allocates, copies and frees.
+   */
+  void *(*realloc)(void *context, void *block, ptrdiff_t bytes);
+  /**
+   * Called when the storage ends, even for NULL data. May be NULL.
+   */
+  void (*free)(void *context, void *block);
+} th_allocator;
+
+/**
+ * The elements may be read and written.
+ */
+#define TH_READ_WRITE 0
+
+/**
+ * Calls that would write the elements fail.
+ */
+#define TH_READ_ONLY 1
 
 /**
  * The call succeeded.
@@ -269,9 +329,92 @@ typedef int32_t th_dtype;
  */
 #define TH_MEMORY_CUSTOM 4
 
+/**
+ * What a getter returns for a bad handle.
+ */
+#define TH_MEMORY_INVALID 255
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
+
+/**
+ * Makes a handle to a TH storage, such as a `THFloatStorage`, with no copy. It takes a reference
+ * of its own; the caller releases `*out`. Thread-safe. Fails for NULL, or for a struct whose
+ * reference count is under one.
+ *
+ * # Safety
+ * `legacy` is a live storage with elements of `dtype`, and `out` is writable.
+ */
+th_status th_storage_from_legacy(th_dtype dtype, void *legacy, struct th_storage **out);
+
+/**
+ * As `th_storage_from_legacy`, for a TH tensor. A change through either shows in both.
+ *
+ * # Safety
+ * `legacy` is a live tensor with elements of `dtype`, and `out` is writable.
+ */
+th_status th_tensor_from_legacy(th_dtype dtype, void *legacy, struct th_tensor **out);
+
+/**
+ * Gives the storage as TH's struct for `dtype`, with no copy and a new reference, which the caller
+ * drops with `THFloatStorage_free` or its like. Thread-safe. Fails for another element type, a
+ * read-only storage, or memory that the host cannot address.
+ *
+ * # Safety
+ * `out` is writable.
+ */
+th_status th_storage_to_legacy(const struct th_storage *storage, th_dtype dtype, void **out);
+
+/**
+ * As `th_storage_to_legacy`, for a tensor. A change through either shows in both.
+ *
+ * # Safety
+ * `out` is writable.
+ */
+th_status th_tensor_to_legacy(const struct th_tensor *tensor, th_dtype dtype, void **out);
+
+/**
+ * Copies every element, between any types and kinds of memory, and returns when that is done.
+ * No other thread may write `from` or use `to` meanwhile. Fails for a bad handle, different
+ * element counts or a read-only target.
+ */
+th_status th_storage_copy(struct th_storage *to, const struct th_storage *from);
+
+/**
+ * As `th_storage_copy`, for tensors. The elements are paired in row-major order, so the shapes may
+ * differ. If the two overlap, the result is as if `from` had been read first.
+ */
+th_status th_tensor_copy(struct th_tensor *to, const struct th_tensor *from);
+
+/**
+ * Makes a contiguous, writable copy with elements of `dtype` in `memory`. The caller releases
+ * `*out`. No other thread may write the tensor meanwhile. Fails as `th_tensor_new` and
+ * `th_tensor_copy` do.
+ *
+ * # Safety
+ * `out` is writable.
+ */
+th_status th_tensor_convert(const struct th_tensor *tensor,
+                            th_dtype dtype,
+                            th_memory memory,
+                            struct th_tensor **out);
+
+/**
+ * As `th_tensor_convert`, with the tensor's own type and kind of memory.
+ *
+ * # Safety
+ * `out` is writable.
+ */
+th_status th_tensor_clone(const struct th_tensor *tensor, struct th_tensor **out);
+
+/**
+ * As `th_tensor_view` if the tensor is contiguous, and otherwise as `th_tensor_clone`.
+ *
+ * # Safety
+ * `out` is writable.
+ */
+th_status th_tensor_contiguous(const struct th_tensor *tensor, struct th_tensor **out);
 
 /**
  * The number of CUDA devices. CUDA starts at the first `th_cuda_` call, never at load. With no
@@ -466,6 +609,475 @@ th_status th_cuda_synchronize(int device, void *stream);
 th_status th_cuda_copy(void *to, const void *from, size_t bytes, int device, void *stream);
 
 /**
+ * Reads one element as a `double`. Threads may read together. Fails for a bad handle or index.
+ *
+ * # Safety
+ * `out` is writable.
+ */
+th_status th_storage_get(const struct th_storage *storage, int64_t index, double *out);
+
+/**
+ * Writes one element, converted as a copy would. Threads may write different elements together.
+ * Fails for a bad handle or index, or for a read-only storage.
+ */
+th_status th_storage_set(struct th_storage *storage, int64_t index, double value);
+
+/**
+ * As `th_storage_get`, in the storage's own type, which keeps every bit of a 64-bit integer.
+ *
+ * # Safety
+ * `out` has room for one element.
+ */
+th_status th_storage_get_raw(const struct th_storage *storage, int64_t index, void *out);
+
+/**
+ * As `th_storage_set`, from an element of the storage's own type.
+ *
+ * # Safety
+ * `value` points to one element, in host memory.
+ */
+th_status th_storage_set_raw(struct th_storage *storage, int64_t index, const void *value);
+
+/**
+ * As `th_storage_get`, for the element of a tensor at an index in each of its dimensions.
+ *
+ * # Safety
+ * `index` holds `dims` values, and `out` is writable.
+ */
+th_status th_tensor_get(const struct th_tensor *tensor,
+                        int32_t dims,
+                        const int64_t *index,
+                        double *out);
+
+/**
+ * As `th_storage_set`, for the element of a tensor at an index in each of its dimensions.
+ *
+ * # Safety
+ * `index` holds `dims` values.
+ */
+th_status th_tensor_set(struct th_tensor *tensor, int32_t dims, const int64_t *index, double value);
+
+/**
+ * As `th_tensor_get`, in the tensor's own type.
+ *
+ * # Safety
+ * `index` holds `dims` values, and `out` has room for one element.
+ */
+th_status th_tensor_get_raw(const struct th_tensor *tensor,
+                            int32_t dims,
+                            const int64_t *index,
+                            void *out);
+
+/**
+ * As `th_tensor_set`, from an element of the tensor's own type.
+ *
+ * # Safety
+ * `index` holds `dims` values, and `value` points to one element, in host memory.
+ */
+th_status th_tensor_set_raw(struct th_tensor *tensor,
+                            int32_t dims,
+                            const int64_t *index,
+                            const void *value);
+
+/**
+ * Sets every element to `value`, converted as a copy would. No other thread may use those
+ * elements meanwhile. Fails for a bad handle or a read-only storage.
+ */
+th_status th_storage_fill(struct th_storage *storage, double value);
+
+/**
+ * As `th_storage_fill`, from an element of the storage's own type.
+ *
+ * # Safety
+ * `value` points to one element, in host memory.
+ */
+th_status th_storage_fill_raw(struct th_storage *storage, const void *value);
+
+/**
+ * As `th_storage_fill`, for a tensor. It also fails if that no longer fits its storage.
+ */
+th_status th_tensor_fill(struct th_tensor *tensor, double value);
+
+/**
+ * As `th_tensor_fill`, from an element of the tensor's own type.
+ *
+ * # Safety
+ * `value` points to one element, in host memory.
+ */
+th_status th_tensor_fill_raw(struct th_tensor *tensor, const void *value);
+
+/**
+ * Makes a storage over `count` elements that stay the caller's. It cannot be resized. The caller
+ * releases `*out`. Thread-safe. Fails for a bad argument, such as data that is NULL or is not
+ * aligned to its elements.
+ *
+ * # Safety
+ * `data` is valid, in `memory`, for as long as the storage lives. `out` is writable.
+ */
+th_status th_storage_borrow(th_dtype dtype,
+                            void *data,
+                            int64_t count,
+                            th_memory memory,
+                            th_access access,
+                            struct th_storage **out);
+
+/**
+ * As `th_storage_borrow`, but the storage owns the data, and calls `deleter` when it ends. If the
+ * call fails, the data stays the caller's and `deleter` is not called.
+ *
+ * # Safety
+ * `data` is valid, in `memory`, until `deleter` gets it and `context`. `out` is writable.
+ */
+th_status th_storage_adopt(th_dtype dtype,
+                           void *data,
+                           int64_t count,
+                           th_memory memory,
+                           th_access access,
+                           th_deleter deleter,
+                           void *context,
+                           struct th_storage **out);
+
+/**
+ * As `th_storage_borrow`, for a tensor whose first element is at `data`. `strides` are in
+ * elements, and NULL means contiguous.
+ *
+ * # Safety
+ * Every element is valid, in `memory`, for as long as the tensor's storage lives. `sizes` holds
+ * `dims` values, and so does `strides` unless it is NULL. `out` is writable.
+ */
+th_status th_tensor_borrow(th_dtype dtype,
+                           void *data,
+                           int32_t dims,
+                           const int64_t *sizes,
+                           const int64_t *strides,
+                           th_memory memory,
+                           th_access access,
+                           struct th_tensor **out);
+
+/**
+ * As `th_tensor_borrow`, but the tensor's storage owns the data, and calls `deleter` when it ends.
+ * If the call fails, the data stays the caller's and `deleter` is not called.
+ *
+ * # Safety
+ * As `th_tensor_borrow`, and `deleter` accepts `context` and `data`.
+ */
+th_status th_tensor_adopt(th_dtype dtype,
+                          void *data,
+                          int32_t dims,
+                          const int64_t *sizes,
+                          const int64_t *strides,
+                          th_memory memory,
+                          th_access access,
+                          th_deleter deleter,
+                          void *context,
+                          struct th_tensor **out);
+
+/**
+ * Allocates uninitialised bytes, which the caller gives back with `th_free`. Thread-safe.
+ *
+ * The block is a real `malloc` block: aligned as `malloc`'s are, and to 64 bytes if larger than
+ * 5,120. Zero bytes give NULL, which is no failure. On failure, after the caches have been
+ * released and the GC hook has run, returns NULL with a message in `th_last_error`.
+ */
+void *th_alloc(size_t bytes);
+
+/**
+ * As `th_alloc`, filled with zeros. Pages that are new to the process are not touched.
+ */
+void *th_alloc_zeroed(size_t bytes);
+
+/**
+ * As `th_alloc`, at a multiple of `alignment`. It also fails if that is not a power of two.
+ * `th_realloc` does not keep an alignment beyond that of `th_alloc`.
+ */
+void *th_alloc_aligned(size_t bytes, size_t alignment);
+
+/**
+ * Resizes a block and returns it, perhaps at a new address, with its contents kept. A NULL block
+ * is allocated, and zero bytes free the block and return NULL. Thread-safe.
+ *
+ * On failure returns NULL, and the block and the count of live bytes are as they were.
+ *
+ * # Safety
+ * `block` is NULL or a live block from this library or `malloc`. The GC hook does not free it.
+ */
+void *th_realloc(void *block, size_t bytes);
+
+/**
+ * Frees a block, on any thread. NULL is ignored. Cannot fail.
+ *
+ * # Safety
+ * `block` is NULL or a live block from this library or `malloc`, and is not used again.
+ */
+void th_free(void *block);
+
+/**
+ * The bytes of a block that may be used, which is what it adds to `th_heap_bytes`; 0 for NULL.
+ * Thread-safe; cannot fail.
+ *
+ * # Safety
+ * `block` is NULL or a live block from this library or `malloc`.
+ */
+size_t th_usable_size(const void *block);
+
+/**
+ * Sets this thread's GC hook; NULL removes it. It is the hook that `THSetGCHandler` sets. Cannot
+ * fail.
+ *
+ * The hook runs inside an allocating call of this thread, when the soft limit would be passed or
+ * memory has run out. It may free, allocate, `longjmp` or throw.
+ *
+ * # Safety
+ * `collect` accepts `data` on this thread until it is replaced.
+ */
+void th_set_gc_handler(void (*collect)(void *data), void *data);
+
+/**
+ * The usable bytes of all live heap blocks, over all threads, plus what `THHeapUpdate` was told.
+ * It is exact while no other thread is in a call. A block given to the C library's `free` stays
+ * counted. Thread-safe; cannot fail.
+ */
+size_t th_heap_bytes(void);
+
+/**
+ * The free bytes that the heap keeps for reuse, over all threads. Thread-safe; cannot fail.
+ */
+size_t th_cached_bytes(void);
+
+/**
+ * Gives the heap's cached memory back to the system, and returns its bytes. Each other thread
+ * keeps under 4 MiB until its next call. Thread-safe; cannot fail.
+ */
+size_t th_trim(void);
+
+/**
+ * Sets the hard limit on `th_heap_bytes`, as `THALLOC_LIMIT` does; 0 removes it. Blocks that are
+ * live already stay so. Thread-safe; cannot fail.
+ */
+void th_set_limit(size_t bytes);
+
+/**
+ * Sets the live bytes at which each thread's GC hook next runs, as `THALLOC_SOFT_LIMIT` does; 0
+ * means only on failure. The limit grows by 1.4 times when over 80% of it stays live after a run.
+ * Thread-safe; cannot fail.
+ */
+void th_set_soft_limit(size_t bytes);
+
+/**
+ * Sets the bound on cached bytes, as `THALLOC_CACHE` does; 0 turns caching off. Thread-safe;
+ * cannot fail.
+ */
+void th_set_cache_limit(size_t bytes);
+
+/**
+ * Sets whether new large blocks ask for transparent huge pages, as `THALLOC_HUGE_PAGES` does.
+ * Thread-safe; cannot fail.
+ */
+void th_set_huge_pages(bool enabled);
+
+/**
+ * Makes a resizable storage of `count` uninitialised elements. The caller releases `*out`.
+ * Thread-safe. Fails for a bad type, count or kind of memory, or for lack of memory.
+ *
+ * # Safety
+ * `out` is writable.
+ */
+th_status th_storage_new(th_dtype dtype, int64_t count, th_memory memory, struct th_storage **out);
+
+/**
+ * As `th_storage_new`, with host memory from `allocator`. That memory is not in the heap's count,
+ * and an allocator that refuses is not asked again.
+ *
+ * # Safety
+ * `out` is writable. `allocator` and `context` stay valid for as long as the storage lives.
+ */
+th_status th_storage_new_with_allocator(th_dtype dtype,
+                                        int64_t count,
+                                        const struct th_allocator *allocator,
+                                        void *context,
+                                        struct th_storage **out);
+
+/**
+ * Makes another handle to the same storage. The caller releases both. Thread-safe. Fails for a
+ * bad handle.
+ *
+ * # Safety
+ * `out` is writable.
+ */
+th_status th_storage_retain(const struct th_storage *storage, struct th_storage **out);
+
+/**
+ * Ends a handle, on any thread. The storage ends with the last handle or tensor that refers to
+ * it. Fails, harmlessly, for a handle that is NULL or was released.
+ */
+th_status th_storage_release(struct th_storage *storage);
+
+/**
+ * The element type, or -1 for a bad handle.
+ */
+th_dtype th_storage_dtype(const struct th_storage *storage);
+
+/**
+ * The number of elements, or -1 for a bad handle.
+ */
+int64_t th_storage_count(const struct th_storage *storage);
+
+/**
+ * The first element, in the storage's kind of memory. The storage owns it, and it is valid until
+ * that is resized or ends. NULL for a bad handle, and perhaps with no elements.
+ */
+void *th_storage_data(const struct th_storage *storage);
+
+/**
+ * Where the elements are, or `TH_MEMORY_INVALID` for a bad handle.
+ */
+th_memory th_storage_memory(const struct th_storage *storage);
+
+/**
+ * Whether the elements may be written. False for a bad handle.
+ */
+bool th_storage_is_writable(const struct th_storage *storage);
+
+/**
+ * Gives a storage `count` elements, and keeps those that both lengths share. The data may move.
+ * A tensor that no longer fits is refused by every call that would touch its elements.
+ *
+ * No other thread may use the storage meanwhile. Fails for a storage that is read-only or not
+ * resizable, for a bad count, or for lack of memory.
+ */
+th_status th_storage_resize(struct th_storage *storage, int64_t count);
+
+/**
+ * Makes a contiguous, uninitialised tensor over a new storage. The caller releases `*out`.
+ * Thread-safe. Fails for a bad type, shape or kind of memory, or for lack of memory.
+ *
+ * As in TH, there are no scalars and no dimensions of length zero: no dimensions, or a size of
+ * zero, give the empty tensor, which has neither dimensions nor elements.
+ *
+ * # Safety
+ * `sizes` holds `dims` values, and `out` is writable.
+ */
+th_status th_tensor_new(th_dtype dtype,
+                        int32_t dims,
+                        const int64_t *sizes,
+                        th_memory memory,
+                        struct th_tensor **out);
+
+/**
+ * Makes a tensor over `storage`, which it keeps alive. `offset` and `strides` are in elements, and
+ * NULL strides mean contiguous. The caller releases `*out`. Thread-safe. Fails for a negative
+ * number, or for a shape that reaches outside the storage.
+ *
+ * # Safety
+ * `sizes` holds `dims` values, and so does `strides` unless it is NULL. `out` is writable.
+ */
+th_status th_tensor_from_storage(const struct th_storage *storage,
+                                 int64_t offset,
+                                 int32_t dims,
+                                 const int64_t *sizes,
+                                 const int64_t *strides,
+                                 struct th_tensor **out);
+
+/**
+ * Makes another handle to the same tensor, so that a resize through one shows in both. The caller
+ * releases both. Thread-safe. Fails for a bad handle.
+ *
+ * # Safety
+ * `out` is writable.
+ */
+th_status th_tensor_retain(const struct th_tensor *tensor, struct th_tensor **out);
+
+/**
+ * Ends a handle, on any thread. The tensor ends with its last handle, and then lets go of its
+ * storage. Fails, harmlessly, for a handle that is NULL or was released.
+ */
+th_status th_tensor_release(struct th_tensor *tensor);
+
+/**
+ * Makes a handle to a tensor's storage. The caller releases `*out`. Thread-safe. Fails for a bad
+ * handle, or for an empty TH tensor that has no storage.
+ *
+ * # Safety
+ * `out` is writable.
+ */
+th_status th_tensor_storage(const struct th_tensor *tensor, struct th_storage **out);
+
+/**
+ * The element type, or -1 for a bad handle.
+ */
+th_dtype th_tensor_dtype(const struct th_tensor *tensor);
+
+/**
+ * The number of dimensions, or -1 for a bad handle.
+ */
+int32_t th_tensor_dims(const struct th_tensor *tensor);
+
+/**
+ * The length of dimension `dim`, which counts from 0; or -1 for a bad handle or dimension.
+ */
+int64_t th_tensor_size(const struct th_tensor *tensor, int32_t dim);
+
+/**
+ * The elements from one index of `dim` to the next, or -1 for a bad handle or dimension.
+ */
+int64_t th_tensor_stride(const struct th_tensor *tensor, int32_t dim);
+
+/**
+ * All the sizes. The tensor owns them, and they are valid until it is resized or ends. NULL for
+ * a bad handle or the empty tensor.
+ */
+const int64_t *th_tensor_sizes(const struct th_tensor *tensor);
+
+/**
+ * As `th_tensor_sizes`, for the strides.
+ */
+const int64_t *th_tensor_strides(const struct th_tensor *tensor);
+
+/**
+ * The index in the storage of the first element, or -1 for a bad handle.
+ */
+int64_t th_tensor_offset(const struct th_tensor *tensor);
+
+/**
+ * The number of elements, or -1 for a bad handle.
+ */
+int64_t th_tensor_count(const struct th_tensor *tensor);
+
+/**
+ * Whether the elements lie in row-major order with no gaps. False for a bad handle.
+ */
+bool th_tensor_is_contiguous(const struct th_tensor *tensor);
+
+/**
+ * The first element, in the storage's kind of memory. The storage owns it, and it is valid until
+ * that is resized or ends. NULL for a bad handle, the empty tensor, or a tensor that no longer
+ * fits its storage.
+ */
+void *th_tensor_data(const struct th_tensor *tensor);
+
+/**
+ * Where the elements are, or `TH_MEMORY_INVALID` for a bad handle.
+ */
+th_memory th_tensor_memory(const struct th_tensor *tensor);
+
+/**
+ * Whether the elements may be written. False for a bad handle.
+ */
+bool th_tensor_is_writable(const struct th_tensor *tensor);
+
+/**
+ * Gives a tensor new sizes and contiguous strides, at the same offset. Its storage grows if it is
+ * too short, which keeps the contents and may move them; it never shrinks.
+ *
+ * No other thread may use the tensor or its storage meanwhile. Fails for a bad shape, for a
+ * storage that cannot grow, or for lack of memory.
+ *
+ * # Safety
+ * `sizes` holds `dims` values.
+ */
+th_status th_tensor_resize(struct th_tensor *tensor, int32_t dims, const int64_t *sizes);
+
+/**
  * The message of this thread's last failure, which names the call and the numbers. Never NULL.
  * The library owns it, and it is valid until this thread next calls something that can fail.
  */
@@ -486,6 +1098,126 @@ const char *th_status_name(th_status status);
  * The bytes in one element of `dtype`, or 0 if it is not an element type. Thread-safe.
  */
 size_t th_dtype_size(th_dtype dtype);
+
+/**
+ * Makes a tensor with the same shape over the same storage, which it keeps alive.
+ *
+ * For this and every other view: the caller releases `*out`, dimensions and indices count from 0,
+ * and any number of threads may take views of a tensor that none is resizing. It fails for a bad
+ * handle, dimension or index, or for a tensor that no longer fits its storage.
+ *
+ * # Safety
+ * `out` is writable.
+ */
+th_status th_tensor_view(const struct th_tensor *tensor, struct th_tensor **out);
+
+/**
+ * A view (see `th_tensor_view`) of `size` indices of `dim`, from `first`.
+ *
+ * # Safety
+ * `out` is writable.
+ */
+th_status th_tensor_narrow(const struct th_tensor *tensor,
+                           int32_t dim,
+                           int64_t first,
+                           int64_t size,
+                           struct th_tensor **out);
+
+/**
+ * A view (see `th_tensor_view`) of one index of `dim`, without that dimension. It fails for a
+ * tensor of one dimension, as there are no scalars.
+ *
+ * # Safety
+ * `out` is writable.
+ */
+th_status th_tensor_select(const struct th_tensor *tensor,
+                           int32_t dim,
+                           int64_t index,
+                           struct th_tensor **out);
+
+/**
+ * A view (see `th_tensor_view`) with two dimensions exchanged.
+ *
+ * # Safety
+ * `out` is writable.
+ */
+th_status th_tensor_transpose(const struct th_tensor *tensor,
+                              int32_t first,
+                              int32_t second,
+                              struct th_tensor **out);
+
+/**
+ * A view (see `th_tensor_view`) of windows of `size` elements along `dim`, `step` apart. `dim`
+ * indexes the windows, and a new last dimension the elements of one.
+ *
+ * # Safety
+ * `out` is writable.
+ */
+th_status th_tensor_unfold(const struct th_tensor *tensor,
+                           int32_t dim,
+                           int64_t size,
+                           int64_t step,
+                           struct th_tensor **out);
+
+/**
+ * A view (see `th_tensor_view`) without the dimensions of size one. At least one is left.
+ *
+ * # Safety
+ * `out` is writable.
+ */
+th_status th_tensor_squeeze(const struct th_tensor *tensor, struct th_tensor **out);
+
+/**
+ * A view (see `th_tensor_view`) without `dim`, if that has size one and is not the only one.
+ *
+ * # Safety
+ * `out` is writable.
+ */
+th_status th_tensor_squeeze_at(const struct th_tensor *tensor, int32_t dim, struct th_tensor **out);
+
+/**
+ * A view (see `th_tensor_view`) with a new dimension of size one at `dim`.
+ *
+ * # Safety
+ * `out` is writable.
+ */
+th_status th_tensor_unsqueeze(const struct th_tensor *tensor, int32_t dim, struct th_tensor **out);
+
+/**
+ * A view (see `th_tensor_view`) whose dimension `d` is the tensor's `order[d]`. It fails unless
+ * `order` names each dimension once.
+ *
+ * # Safety
+ * `order` holds `dims` values, and `out` is writable.
+ */
+th_status th_tensor_permute(const struct th_tensor *tensor,
+                            int32_t dims,
+                            const int32_t *order,
+                            struct th_tensor **out);
+
+/**
+ * A view (see `th_tensor_view`) with other sizes, of which one may be -1 for "the rest". It fails
+ * unless the tensor is contiguous and the element counts agree.
+ *
+ * # Safety
+ * `sizes` holds `dims` values, and `out` is writable.
+ */
+th_status th_tensor_reshape(const struct th_tensor *tensor,
+                            int32_t dims,
+                            const int64_t *sizes,
+                            struct th_tensor **out);
+
+/**
+ * A view (see `th_tensor_view`) that repeats dimensions of size one, and adds leading ones, to
+ * reach `sizes`. A size of -1 stays as it is. It fails if another dimension would change.
+ *
+ * # Safety
+ * `sizes` holds `dims` values, and `out` is writable.
+ */
+th_status th_tensor_expand(const struct th_tensor *tensor,
+                           int32_t dims,
+                           const int64_t *sizes,
+                           struct th_tensor **out);
 
 #ifdef __cplusplus
 }  // extern "C"
