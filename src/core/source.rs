@@ -5,6 +5,7 @@
 //!
 //! Either call may reach a device's callbacks, so the caller holds no lock.
 
+use crate::device::{cuda, custom};
 use crate::error::Result;
 use crate::fail;
 use crate::heap::{self, Attempt};
@@ -20,7 +21,49 @@ pub fn try_alloc(
 ) -> Result<*mut u8> {
     match memory {
         Memory::Host => heap::try_alloc_aligned(bytes, alignment, attempt),
-        _ => fail!(Unsupported, "{memory} is not available"),
+        _ if !alignment.is_power_of_two() => {
+            fail!(Invalid, "the alignment {alignment} is not a power of two")
+        }
+        _ if bytes == 0 => check(memory).map(|()| std::ptr::null_mut()),
+        _ => device_block(memory, bytes, alignment).map(|address| address as *mut u8),
+    }
+}
+
+/// Fails if there is no such memory.
+pub fn check(memory: Memory) -> Result<()> {
+    match memory {
+        Memory::Host => Ok(()),
+        Memory::Custom(_) => custom::find(memory).map(drop),
+        _ => cuda::limit(memory).map(drop),
+    }
+}
+
+/// A CUDA block is for its device's legacy stream. A wide alignment is met inside a larger block.
+fn device_block(memory: Memory, bytes: usize, alignment: usize) -> Result<usize> {
+    let padded = |given: usize| bytes.saturating_add(alignment.saturating_sub(given));
+    let cuda_bytes = padded(cuda::policy(memory).alignment);
+    let address = match memory {
+        Memory::Pinned => cuda::allocate_pinned(cuda_bytes),
+        Memory::Managed => cuda::allocate_managed(cuda_bytes),
+        Memory::Cuda(device) => cuda::allocate(cuda_bytes, device, 0),
+        _ => custom::find(memory).and_then(|device| device.allocate(padded(device.alignment))),
+    }?;
+    Ok(address.next_multiple_of(alignment))
+}
+
+fn free_device_block(memory: Memory, address: usize) -> Result<()> {
+    match memory {
+        Memory::Pinned => cuda::free_pinned(address),
+        Memory::Managed => cuda::free_managed(address),
+        Memory::Cuda(device) => cuda::free(address, device, Some(0)),
+        _ => custom::find(memory)?.free(address),
+    }
+}
+
+fn start_of_block(memory: Memory, address: usize) -> Result<usize> {
+    match memory {
+        Memory::Custom(_) => Ok(custom::find(memory)?.block_at(address)?.unwrap_or(address)),
+        _ => Ok(cuda::locate(address)?.1.address),
     }
 }
 
@@ -29,5 +72,9 @@ pub fn try_alloc(
 pub unsafe fn free(memory: Memory, block: *mut u8) {
     if memory == Memory::Host {
         heap::free(block);
+    } else if !block.is_null() && free_device_block(memory, block as usize).is_err() {
+        // The block was padded. Or this is a forked child, which leaves its parent's memory alone.
+        let start = start_of_block(memory, block as usize);
+        let _ = start.and_then(|start| free_device_block(memory, start));
     }
 }

@@ -5,12 +5,12 @@
 //! loops that suit the processor (`path`, `portable`, `x86`). Small vectors and matrices go
 //! straight to the last step (`small`).
 
-mod block;
+pub(crate) mod block;
 mod convert;
 mod element;
 mod grouped;
-mod layout;
-mod list;
+pub(crate) mod layout;
+pub(crate) mod list;
 mod listed;
 mod overlap;
 mod path;

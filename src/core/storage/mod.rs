@@ -6,6 +6,7 @@
 
 mod allocator;
 mod backing;
+pub mod device;
 pub mod mapped;
 pub mod refcount;
 mod resize;

@@ -4,7 +4,6 @@ use super::allocator::heap_allocator;
 use crate::abi::RawStorage;
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::fail;
 use crate::heap::Attempt;
 use crate::memory::Memory;
 use std::ptr::null_mut;
@@ -19,6 +18,6 @@ pub fn try_new_in(
 ) -> Result<*mut RawStorage> {
     match memory {
         Memory::Host => super::try_new_on_heap(dtype, count, heap_allocator(), null_mut(), attempt),
-        _ => fail!(NoDevice, "{memory} is not available"),
+        _ => super::device::try_new(memory, dtype, count, attempt),
     }
 }

@@ -1,9 +1,9 @@
 //! Copies and fills, wherever the elements are.
 
+use super::device;
 use crate::abi::RawStorage;
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::fail;
 use crate::kernel::{self, Strided};
 use crate::memory::Memory;
 
@@ -44,7 +44,7 @@ pub unsafe fn copy(to: &Elements<'_>, from: &Elements<'_>) -> Result<()> {
     if to.memory.is_addressable() && from.memory.is_addressable() {
         return kernel::copy(&to.strided, &from.strided);
     }
-    fail!(NoDevice, "cannot copy from {} to {}", from.memory, to.memory)
+    device::copy(to, from, None)
 }
 
 /// Sets every element to the one at `value`, which is in host memory.
@@ -53,7 +53,7 @@ pub unsafe fn copy(to: &Elements<'_>, from: &Elements<'_>) -> Result<()> {
 /// `to` is live and writable, and `value` is an element of its type.
 pub unsafe fn fill(to: &Elements<'_>, value: *const u8) -> Result<()> {
     if !to.memory.is_addressable() {
-        return fail!(NoDevice, "cannot fill {}", to.memory);
+        return device::fill(to, value, None);
     }
     kernel::fill(&to.strided, value);
     Ok(())

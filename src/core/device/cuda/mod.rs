@@ -7,12 +7,14 @@
 mod backend;
 mod context;
 mod ipc;
+mod order;
 mod runtime;
 mod stream;
 mod transfer;
 
 pub use backend::free_mutex;
 pub use ipc::{IpcHandle, ipc_close, ipc_export, ipc_import};
+pub use order::{check_not_capturing, follow_legacy_stream, queue_of};
 pub use stream::{
     Queue, adopt_stream, create_stream, destroy_stream, forget_stream, synchronize,
     synchronize_device,

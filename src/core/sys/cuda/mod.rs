@@ -92,6 +92,7 @@ driver! {
     stream_capture = "cuStreamGetCaptureInfo"(stream: Word, status: &mut c_uint, id: &mut u64);
     create_event = "cuEventCreate"(event: &mut Word, flags: c_uint);
     record_event = "cuEventRecord"(event: Word, stream: Word);
+    await_event = "cuStreamWaitEvent"(stream: Word, event: Word, flags: c_uint);
     query_event = "cuEventQuery"(event: Word);
     synchronize_event = "cuEventSynchronize"(event: Word);
 

@@ -1,0 +1,164 @@
+//! Storages in pinned, managed, CUDA and custom memory, and transfers that involve them.
+//!
+//! A transfer takes a queue to run on. With none it uses the legacy stream, and waits.
+
+mod copy;
+mod fill;
+mod mirror;
+mod plan;
+
+pub use copy::copy;
+pub use fill::fill;
+
+use super::transfer::{self, Elements};
+use super::{Backing, backing, new_backed};
+use crate::abi::{FreeFn, RawStorage};
+use crate::callback::Deleter;
+use crate::device::cuda::{self, Queue};
+use crate::device::custom;
+use crate::dtype::DType;
+use crate::error::Result;
+use crate::heap::Attempt;
+use crate::kernel::Strided;
+use crate::memory::Memory;
+use crate::source;
+use crate::sync::{AtomicUsize, Relaxed};
+use std::ffi::c_void;
+
+/// A block of one of the device caches.
+struct Block {
+    memory: Memory,
+    capacity: usize,
+    /// What the storage uses of the capacity.
+    bytes: usize,
+    /// The last stream that was made to wait for the block's previous owner, or 0.
+    follower: AtomicUsize,
+}
+
+impl Backing for Block {
+    fn memory(&self) -> Memory {
+        self.memory
+    }
+
+    fn is_resizable(&self) -> bool {
+        true
+    }
+
+    unsafe fn resize(&mut self, data: *mut u8, bytes: usize) -> Result<*mut u8> {
+        if bytes <= self.capacity && bytes > self.capacity / 2 {
+            self.bytes = bytes;
+            return Ok(data);
+        }
+        let (memory, kept) = (self.memory, [self.bytes.min(bytes) as i64]);
+        let new = source::try_alloc(memory, bytes, 1, Attempt::Plain)?;
+        let side = |data| {
+            let strided = Strided { data, dtype: DType::Byte, sizes: &kept, strides: &[1] };
+            Elements { strided, memory }
+        };
+        if kept != [0] {
+            transfer::copy(&side(new), &side(data)).inspect_err(|_| source::free(memory, new))?;
+        }
+        source::free(memory, data);
+        *self = Block::new(memory, bytes);
+        Ok(new)
+    }
+
+    unsafe fn release(&mut self, data: *mut u8) -> Option<Deleter> {
+        source::free(self.memory, data);
+        None
+    }
+}
+
+impl Block {
+    fn new(memory: Memory, bytes: usize) -> Block {
+        Block { memory, capacity: bytes, bytes, follower: AtomicUsize::new(0) }
+    }
+}
+
+pub(super) fn try_new(
+    memory: Memory,
+    dtype: DType,
+    count: isize,
+    attempt: Attempt,
+) -> Result<*mut RawStorage> {
+    let bytes = dtype.bytes(count)?;
+    let data = source::try_alloc(memory, bytes, 1, attempt)?;
+    // SAFETY: the data is ours until the storage takes it.
+    unsafe {
+        new_backed(data, count, Block::new(memory, bytes))
+            .inspect_err(|_| source::free(memory, data))
+    }
+}
+
+/// The queue for a transfer on `stream` that involves these storages, the target first.
+///
+/// A CUDA block comes from the legacy stream's cache, where work of its previous owner may still
+/// be queued. So another stream waits for that one before it first touches the block.
+///
+/// # Safety
+/// Each storage is null or live.
+pub unsafe fn queue_for(stream: usize, storages: &[*mut RawStorage]) -> Result<Queue> {
+    let device_of = |&storage: &*mut RawStorage| match super::memory(storage) {
+        Memory::Cuda(device) => Some(device),
+        _ => None,
+    };
+    let devices = || storages.iter().filter_map(device_of);
+    let queue = cuda::queue_of(stream, devices().next())?;
+    if let Some(device) = devices().next().filter(|_| devices().all(|own| own != queue.device)) {
+        let owner = queue.device;
+        return crate::fail!(Invalid, "stream {stream:#x} is on CUDA device {owner}, not {device}");
+    }
+    for storage in storages {
+        let Some(device) = device_of(storage) else { continue };
+        let follower = backing::<Block>(*storage).map(|block| &block.follower);
+        let follows = match stream {
+            // The default streams wait for their own device's legacy stream anyway.
+            0..=2 => device == queue.device,
+            _ => follower.is_none_or(|follower| follower.load(Relaxed) == stream),
+        };
+        if !follows && cuda::follow_legacy_stream(queue, device)? {
+            follower.inspect(|follower| follower.store(stream, Relaxed));
+        }
+    }
+    Ok(queue)
+}
+
+/// A buffer that the program made on a custom device.
+pub struct Wrapped {
+    pub memory: Memory,
+    pub buffer: *mut c_void,
+    pub is_read_only: bool,
+    /// Called with `context` and `buffer`.
+    pub deleter: Option<FreeFn>,
+    pub context: *mut c_void,
+}
+
+// SAFETY: the API tells callers that the deleter may run on any thread.
+unsafe impl Send for Wrapped {}
+// SAFETY: shared references only read the flags.
+unsafe impl Sync for Wrapped {}
+
+impl Backing for Wrapped {
+    fn memory(&self) -> Memory {
+        self.memory
+    }
+
+    fn is_read_only(&self) -> bool {
+        self.is_read_only
+    }
+
+    unsafe fn release(&mut self, data: *mut u8) -> Option<Deleter> {
+        custom::find(self.memory).ok()?.unwrap(data as usize);
+        self.deleter.map(|function| Deleter { function, context: self.context, data: self.buffer })
+    }
+}
+
+/// A storage over the first `count` elements of a buffer. A failure does not run the deleter.
+///
+/// # Safety
+/// The buffer holds them until the storage is freed.
+pub unsafe fn wrap(wrapped: Wrapped, dtype: DType, count: isize) -> Result<*mut RawStorage> {
+    let device = custom::find(wrapped.memory)?;
+    let address = device.wrap(wrapped.buffer, dtype.bytes(count)?)?;
+    new_backed(address as *mut u8, count, wrapped).inspect_err(|_| device.unwrap(address))
+}
