@@ -1,8 +1,12 @@
 //! Generates the headers and the legacy exports into `OUT_DIR`, and sets the link arguments.
 //! `scripts/headers` copies the headers to include/.
 
+#[path = "src/build/legacy.rs"]
+mod legacy;
 #[path = "src/build/native_header.rs"]
 mod native_header;
+#[path = "src/build/table.rs"]
+mod table;
 
 use std::path::{Path, PathBuf};
 use std::{env, fs};
@@ -14,6 +18,7 @@ fn main() -> std::io::Result<()> {
     let include = out.join("include");
     fs::create_dir_all(&include)?;
     native_header::write(&include.join("thalloc.h"));
+    legacy::write(&out, &include)?;
 
     // nodelete: thread destructors and fork handlers outlive a dlclose. Only functions are bound
     // locally, since a program may hold its own copy of a data symbol.

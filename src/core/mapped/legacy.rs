@@ -1,7 +1,7 @@
 //! `THMapAllocator` and `THRefcountedMapAllocator`.
 
 use super::{Kind, disk, failed};
-use crate::abi::Allocator;
+use crate::abi::{Allocator, MallocFn};
 use crate::callback::handlers::finish;
 use crate::dtype::INVALID_SIZE;
 use crate::error::{Errno, Result};
@@ -236,6 +236,19 @@ pub unsafe fn map(context: *mut Context, bytes: isize) -> Result<*mut u8> {
     context.kind().attempt(|| context.map(bytes))
 }
 
+/// As [`map`], unless a client has put its own `malloc` into [`MAP_ALLOCATOR`].
+///
+/// # Safety
+/// As [`map`].
+pub unsafe fn map_or_call_patch(context: *mut Context, bytes: isize) -> Result<*mut u8> {
+    let is_patch = |&malloc: &MallocFn| !std::ptr::fn_addr_eq(malloc, plain_malloc as MallocFn);
+    let Some(patch) = MAP_ALLOCATOR.malloc.filter(is_patch) else { return map(context, bytes) };
+    match patch(context.cast(), bytes) {
+        data if data.is_null() => fail!(System, "THMapAllocator refused to map {bytes} bytes"),
+        data => Ok(data.cast()),
+    }
+}
+
 /// Undoes [`map`], and frees the context whatever happens.
 ///
 /// # Safety
@@ -276,6 +289,7 @@ pub unsafe fn decref(data: *mut u8) -> bool {
     count(data).fetch_sub(1, SeqCst) == 1
 }
 
+#[inline(never)]
 unsafe extern "C-unwind" fn plain_malloc(context: *mut c_void, bytes: isize) -> *mut c_void {
     finish("THMapAllocator.malloc", map(context.cast(), bytes)).cast()
 }

@@ -12,7 +12,9 @@ mod shape;
 mod view;
 
 pub use copy::{check_bounds, copy, element, elements, fill, try_clone, try_new_in};
-pub use rearrange::{try_expand, try_new_expanded, try_new_permuted, try_new_reshaped};
+pub use rearrange::{
+    try_expand, try_new_expanded, try_new_permuted, try_new_reshaped, try_prepare_expand,
+};
 pub use shape::{
     Placement, try_new, try_new_empty, try_new_foreign, try_new_owning, try_reshape, try_resize,
 };

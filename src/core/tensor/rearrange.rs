@@ -1,5 +1,6 @@
 //! Views that take a whole new list of dimensions.
 
+use super::arrays::Arrays;
 use super::{Placement, layout};
 use crate::abi::RawTensor;
 use crate::dtype::DType;
@@ -84,6 +85,25 @@ pub unsafe fn try_expand(
     derived(source, sizes.len(), expansion(sizes), |place| {
         super::try_reshape(target, dtype, &|| place, attempt)
     })
+}
+
+/// Does all of [`try_expand`] that can fail, without a visible change to `target`.
+///
+/// # Safety
+/// As [`try_expand`].
+pub unsafe fn try_prepare_expand(
+    target: *mut RawTensor,
+    source: *mut RawTensor,
+    dtype: DType,
+    sizes: &[i64],
+    attempt: Attempt,
+) -> Result<()> {
+    super::release(try_new_expanded(source, dtype, sizes, attempt)?);
+    let (old, dims) = (Arrays::of(target), layout(target).sizes.len());
+    let roomy = Arrays::with_room(target, sizes.len(), attempt)?;
+    (0..dims).for_each(|dim| roomy.write(dim, old.read(dim)));
+    roomy.commit(target, dims, (*target).storage, (*target).offset as i64);
+    Ok(())
 }
 
 /// A view of a contiguous tensor with other sizes, of which one may be -1.

@@ -1,0 +1,158 @@
+//! Views. The common ones each have a function, in which the kind of edit is a constant. Only
+//! their slow paths need the element type, so all types share them.
+
+use super::{reject, values};
+use std::ffi::c_int;
+use thalloc_core::abi::{RawStorage, RawTensor};
+use thalloc_core::dtype::DType;
+use thalloc_core::error::Result;
+use thalloc_core::geometry::{broadcast, edit::Edit};
+use thalloc_core::heap::{Attempt, with_gc};
+use thalloc_core::sys::with_scratch;
+use thalloc_core::tensor::{self, layout};
+
+/// # Safety
+/// `source` is live.
+#[inline(always)]
+unsafe fn new(source: *mut RawTensor, dtype: DType, edit: Edit) -> Result<*mut RawTensor> {
+    with_gc(
+        #[inline(always)]
+        move |attempt| tensor::try_new_view(source, dtype, edit, attempt),
+    )
+}
+
+/// TH reads a null source as the target itself.
+#[inline(always)]
+fn or_target(source: *mut RawTensor, target: *mut RawTensor) -> *mut RawTensor {
+    if source.is_null() { target } else { source }
+}
+
+/// # Safety
+/// `target` is live, and `source` null or live.
+#[inline(always)]
+unsafe fn apply(
+    target: *mut RawTensor,
+    source: *mut RawTensor,
+    dtype: DType,
+    edit: Edit,
+) -> Result<()> {
+    let source = or_target(source, target);
+    with_gc(
+        #[inline(always)]
+        move |attempt| tensor::try_edit(target, source, dtype, edit, attempt),
+    )
+}
+
+macro_rules! specialise {
+    ($($new:ident $(, $apply:ident)? : $parameters:tt => $edit:expr;)+) => {$(
+        specialise!(@new $new $parameters $edit);
+        $(specialise!(@apply $apply $parameters $edit);)?
+    )+};
+    (@new $name:ident ($($parameter:ident: $type:ty),*) $edit:expr) => {
+        /// # Safety
+        /// As [`new`].
+        #[inline(never)]
+        pub unsafe fn $name(
+            source: *mut RawTensor, dtype: DType, $($parameter: $type),*
+        ) -> Result<*mut RawTensor> {
+            new(source, dtype, $edit)
+        }
+    };
+    (@apply $name:ident ($($parameter:ident: $type:ty),*) $edit:expr) => {
+        /// # Safety
+        /// As [`apply`].
+        #[inline(never)]
+        pub unsafe fn $name(
+            target: *mut RawTensor, source: *mut RawTensor, dtype: DType, $($parameter: $type),*
+        ) -> Result<()> {
+            apply(target, source, dtype, $edit)
+        }
+    };
+}
+
+specialise! {
+    new_alias, alias: () => Edit::Alias;
+    new_select, select: (dim: c_int, index: i64) => Edit::Select { dim, index };
+    new_narrow, narrow: (dim: c_int, first: i64, size: i64) => Edit::Narrow { dim, first, size };
+    new_transpose, transpose: (a: c_int, b: c_int) => Edit::Transpose(a, b);
+    new_unfold: (dim: c_int, size: i64, step: i64) => Edit::Unfold { dim, size, step };
+}
+
+/// # Safety
+/// As [`apply`].
+#[inline(never)]
+pub unsafe fn edit(
+    target: *mut RawTensor,
+    source: *mut RawTensor,
+    dtype: DType,
+    edit: Edit,
+) -> Result<()> {
+    apply(target, source, dtype, edit)
+}
+
+/// # Safety
+/// `source` is live, and `sizes` null or live.
+#[inline(never)]
+pub unsafe fn new_reshaped(
+    source: *mut RawTensor,
+    dtype: DType,
+    sizes: *const RawStorage,
+) -> Result<*mut RawTensor> {
+    with_gc(move |attempt| tensor::try_new_reshaped(source, dtype, values(sizes), attempt))
+}
+
+/// # Safety
+/// `source` is live, and `sizes` null or live.
+#[inline(never)]
+pub unsafe fn new_expanded(
+    source: *mut RawTensor,
+    dtype: DType,
+    sizes: *const RawStorage,
+) -> Result<*mut RawTensor> {
+    with_gc(move |attempt| tensor::try_new_expanded(source, dtype, values(sizes), attempt))
+}
+
+/// # Safety
+/// As [`apply`], and `sizes` is null or live.
+#[inline(never)]
+pub unsafe fn expand(
+    target: *mut RawTensor,
+    source: *mut RawTensor,
+    dtype: DType,
+    sizes: *const RawStorage,
+) -> Result<()> {
+    let source = or_target(source, target);
+    with_gc(move |attempt| tensor::try_expand(target, source, dtype, values(sizes), attempt))
+}
+
+/// Changes no target unless it can change all.
+///
+/// # Safety
+/// Both arrays hold `count` live tensors.
+#[inline(never)]
+pub unsafe fn expand_together(
+    targets: *const *mut RawTensor,
+    sources: *const *mut RawTensor,
+    count: c_int,
+    dtype: DType,
+) -> Result<()> {
+    if count < 1 {
+        return reject(2, format_args!("n must be greater than 0"));
+    }
+    let pairs = || (0..count as usize).map(|at| (*targets.add(at), *sources.add(at)));
+    let shapes = || pairs().map(|(_, source)| layout(source).sizes);
+    with_gc(|attempt| {
+        if let Some(at) = shapes().position(<[i64]>::is_empty) {
+            return reject(at as i32, format_args!("can't expand empty tensor {at}"));
+        }
+        with_scratch(shapes().map(<[i64]>::len).max().unwrap_or(0), |sizes| {
+            broadcast::all(shapes(), sizes)?;
+            for (target, source) in pairs() {
+                tensor::try_prepare_expand(target, source, dtype, sizes, attempt)?;
+            }
+            pairs().try_for_each(|(target, source)| {
+                tensor::try_expand(target, source, dtype, sizes, Attempt::Regardless)
+            })
+        })
+    })
+}
