@@ -33,6 +33,12 @@
 #define TH_MAX_DIMS 64
 
 /**
+ * A handle to a pool: many shared storages in a few segments, with one descriptor for them all.
+ * It is a token and not an address, so a released one is always recognised.
+ */
+typedef struct th_shared_pool th_shared_pool;
+
+/**
  * A handle that owns one reference to a storage: a flat array of elements of one type.
  * It is a token and not an address, so a released one is always recognised.
  *
@@ -156,6 +162,65 @@ typedef uint32_t th_access;
 typedef void (*th_deleter)(void *context, void *data);
 
 /**
+ * One of the three `TH_MAP_` modes, and for `TH_MAP_SHARED` any of the flags after it.
+ */
+typedef uint32_t th_map_flags;
+
+/**
+ * How a mapping will be used: one of the `TH_ADVICE_` values.
+ */
+typedef int32_t th_advice;
+
+/**
+ * For `th_shared_pool_new`. Zero is the default of every field but `size`.
+ */
+typedef struct th_shared_pool_options {
+  /**
+   * `sizeof(th_shared_pool_options)`.
+   */
+  size_t size;
+  /**
+   * The most bytes of segments, which is rounded up to a multiple of 2 MiB; 0 for no limit.
+   */
+  size_t limit;
+  /**
+   * How many milliseconds an allocation at the limit waits for blocks to come back.
+   */
+  uint64_t wait_ms;
+} th_shared_pool_options;
+
+/**
+ * What `th_shared_pool_get_stats` reports.
+ */
+typedef struct th_shared_pool_stats {
+  /**
+   * Set this to `sizeof(th_shared_pool_stats)`. It becomes the bytes that were filled in.
+   */
+  size_t size;
+  /**
+   * In blocks that some process holds or has yet to receive.
+   */
+  size_t used_bytes;
+  /**
+   * In segments, used or not.
+   */
+  size_t reserved_bytes;
+  /**
+   * How many blocks are in use.
+   */
+  size_t blocks;
+  /**
+   * How many segments there are.
+   */
+  size_t segments;
+} th_shared_pool_stats;
+
+/**
+ * 0, or `TH_RECEIVE_FORWARDABLE`.
+ */
+typedef uint32_t th_receive_flags;
+
+/**
  * The caller's own source of host memory, laid out as TH's `THAllocator`. Each function gets the
  * context that was given with the table, on whichever thread needs it.
  */
@@ -183,6 +248,71 @@ typedef struct th_allocator {
  * Calls that would write the elements fail.
  */
 #define TH_READ_ONLY 1
+
+/**
+ * Calls that would write fail with `TH_ERR_READ_ONLY`.
+ */
+#define TH_MAP_READ_ONLY 0
+
+/**
+ * Writes stay in this process.
+ */
+#define TH_MAP_COPY_ON_WRITE 1
+
+/**
+ * Writes reach the file, and resizing the storage lengthens it. Its space is reserved.
+ */
+#define TH_MAP_SHARED 2
+
+/**
+ * Creates a missing file, with mode 0600, and lengthens a short one.
+ */
+#define TH_MAP_CREATE 16
+
+/**
+ * With `TH_MAP_CREATE`, fails if the file exists.
+ */
+#define TH_MAP_EXCLUSIVE 32
+
+/**
+ * Reserves no space, so a write raises SIGBUS if the disk is full.
+ */
+#define TH_MAP_SPARSE 64
+
+/**
+ * Holds a descriptor, so that the file can grow after it is renamed or removed.
+ */
+#define TH_MAP_KEEP_OPEN 128
+
+/**
+ * In no particular way.
+ */
+#define TH_ADVICE_NORMAL 0
+
+/**
+ * From start to end: read far ahead.
+ */
+#define TH_ADVICE_SEQUENTIAL 1
+
+/**
+ * Here and there: do not read ahead.
+ */
+#define TH_ADVICE_RANDOM 2
+
+/**
+ * Soon: start reading now.
+ */
+#define TH_ADVICE_WILL_NEED 3
+
+/**
+ * Not soon: its memory may go to other uses. No change is lost.
+ */
+#define TH_ADVICE_DONT_NEED 4
+
+/**
+ * Holds the storage's descriptor, so that the tensor can be sent on. A pool's never can.
+ */
+#define TH_RECEIVE_FORWARDABLE 1
 
 /**
  * The call succeeded.
@@ -874,6 +1004,153 @@ void th_set_cache_limit(size_t bytes);
  * Thread-safe; cannot fail.
  */
 void th_set_huge_pages(bool enabled);
+
+/**
+ * Maps `length` bytes of a file from byte `offset`, or the rest of it for a length of 0. The
+ * length must be a multiple of the element size. The caller owns `*out`. Thread-safe.
+ * An error gives the path, the sizes and errno, and leaves no file created or changed.
+ *
+ * # Safety
+ * `path` is NULL or a C string, and `out` is NULL or writable.
+ */
+th_status th_map_file(const char *path,
+                      th_dtype dtype,
+                      th_map_flags flags,
+                      uint64_t offset,
+                      uint64_t length,
+                      struct th_storage **out);
+
+/**
+ * Tells the kernel how `length` bytes of a mapped storage, from byte `offset` of its data, will
+ * be used. A length of 0 means the rest. Thread-safe, unless the storage is being resized.
+ * Fails with `TH_ERR_UNSUPPORTED` for a storage that `th_map_file` did not make.
+ *
+ * # Safety
+ * No other thread releases `storage` meanwhile.
+ */
+th_status th_map_advise(const struct th_storage *storage,
+                        size_t offset,
+                        size_t length,
+                        th_advice advice);
+
+/**
+ * Writes the changes in a range, given as for `th_map_advise`, to the disk and waits for that.
+ * Thread-safe, unless the storage is being resized. Fails for a copy-on-write mapping, and with
+ * errno if the disk does.
+ *
+ * # Safety
+ * No other thread releases `storage` meanwhile.
+ */
+th_status th_map_flush(const struct th_storage *storage, size_t offset, size_t length);
+
+/**
+ * An empty pool; `options` may be NULL. The caller owns `*out`. Every call on a pool is
+ * thread-safe. Fails with errno if there is no descriptor to spare, or no /proc.
+ *
+ * # Safety
+ * `options` is NULL or as long as it says, and `out` is NULL or writable.
+ */
+th_status th_shared_pool_new(const struct th_shared_pool_options *options,
+                             struct th_shared_pool **out);
+
+/**
+ * Ends the handle. The pool's storages stay valid, here and in other processes, and its memory
+ * goes with the last of them. Thread-safe. Fails only for a bad handle.
+ */
+th_status th_shared_pool_release(struct th_shared_pool *pool);
+
+/**
+ * A shared storage of `count` elements that are not cleared, aligned to 64 bytes. It cannot be
+ * resized. The caller owns `*out`. Thread-safe. At the pool's limit it waits, and then fails with
+ * `TH_ERR_NO_MEMORY`; `TH_ERR_NO_SPACE` is for a machine or container that lacks the memory.
+ *
+ * # Safety
+ * `out` is NULL or writable.
+ */
+th_status th_shared_pool_storage_new(struct th_shared_pool *pool,
+                                     th_dtype dtype,
+                                     int64_t count,
+                                     struct th_storage **out);
+
+/**
+ * A contiguous tensor over a storage that is made, or refused, as by
+ * `th_shared_pool_storage_new`. The caller owns `*out`. Thread-safe.
+ *
+ * # Safety
+ * `sizes` holds `dims` values, and `out` is NULL or writable.
+ */
+th_status th_shared_pool_tensor_new(struct th_shared_pool *pool,
+                                    th_dtype dtype,
+                                    int32_t dims,
+                                    const int64_t *sizes,
+                                    struct th_tensor **out);
+
+/**
+ * Takes back the blocks of receivers that have died, and fills in `stats`. Thread-safe. Fails for
+ * a bad handle or `size`.
+ *
+ * # Safety
+ * `stats` is NULL, or as long as it says.
+ */
+th_status th_shared_pool_get_stats(struct th_shared_pool *pool, struct th_shared_pool_stats *stats);
+
+/**
+ * Gives the segments that hold no block back to the system, and their size to `*bytes` unless
+ * that is NULL. Thread-safe. Fails for a bad handle.
+ *
+ * # Safety
+ * `bytes` is NULL or writable.
+ */
+th_status th_shared_pool_trim(struct th_shared_pool *pool, size_t *bytes);
+
+/**
+ * A storage of `count` zeros that can be sent to other processes, and cannot be resized. It holds
+ * one descriptor; for many storages use a pool. The caller owns `*out`. Thread-safe.
+ * Fails with `TH_ERR_NO_SPACE` if the machine or the container lacks the memory.
+ *
+ * # Safety
+ * `out` is NULL or writable.
+ */
+th_status th_shared_storage_new(th_dtype dtype, int64_t count, struct th_storage **out);
+
+/**
+ * A contiguous tensor over a storage that is made, or refused, as by `th_shared_storage_new`.
+ * The caller owns `*out`. Thread-safe.
+ *
+ * # Safety
+ * `sizes` holds `dims` values, and `out` is NULL or writable.
+ */
+th_status th_shared_tensor_new(th_dtype dtype,
+                               int32_t dims,
+                               const int64_t *sizes,
+                               struct th_tensor **out);
+
+/**
+ * Sends a tensor's type, shape and whole storage over a Unix socket, with no copy. The caller
+ * keeps its handle, and may release it at once. Thread-safe. Blocks as the socket does.
+ * Fails with `TH_ERR_UNSUPPORTED` if the storage is not shared, `TH_ERR_CLOSED` if the peer has
+ * gone, and `TH_ERR_BUSY` if the socket would block.
+ *
+ * # Safety
+ * No other thread releases or reshapes `tensor` meanwhile.
+ */
+th_status th_shared_send(int socket, const struct th_tensor *tensor);
+
+/**
+ * Receives a tensor that `th_shared_send` sent. The caller owns `*out`. Thread-safe. Blocks as
+ * the socket does. Fails with `TH_ERR_CLOSED` at the end of the stream, and `TH_ERR_BUSY` if the
+ * socket would block. A bad message is consumed and refused, and its descriptors are closed.
+ *
+ * # Safety
+ * `out` is NULL or writable.
+ */
+th_status th_shared_receive(int socket, th_receive_flags flags, struct th_tensor **out);
+
+/**
+ * Unmaps the parts of other processes' pools in which this process holds no tensor, and closes
+ * the pools in which it holds none at all. Thread-safe; cannot fail.
+ */
+void th_shared_trim(void);
 
 /**
  * Makes a resizable storage of `count` uninitialised elements. The caller releases `*out`.

@@ -31,3 +31,16 @@ pub(super) fn required<T>(name: &str, pointer: *const T) -> Result<NonNull<T>> {
         None => fail!(Invalid, "{name} is NULL"),
     }
 }
+
+/// Checks a struct that starts with its size, and gives the size that will be used.
+///
+/// # Safety
+/// `output` must be null or start with a readable `usize`.
+pub(super) unsafe fn sized<T>(name: &str, output: *mut T) -> Result<(NonNull<T>, usize)> {
+    let output = required(name, output)?;
+    let (given, needed) = (output.cast::<usize>().read(), size_of::<T>());
+    if given < needed {
+        return fail!(Invalid, "{name}->size is {given}; set it to the struct's size, {needed}");
+    }
+    Ok((output, needed))
+}

@@ -22,7 +22,6 @@ pub enum Kind {
     Buffer,
     Scratchpad,
     Scope,
-    SharedPool,
     Sparse,
 }
 

@@ -9,6 +9,7 @@ mod arrays;
 mod copy;
 mod rearrange;
 mod shape;
+pub mod shared;
 mod view;
 
 pub use copy::{check_bounds, copy, element, elements, fill, try_clone, try_new_in};

@@ -1,7 +1,7 @@
 //! CUDA device, pinned and managed blocks.
 
 use super::with_gc;
-use crate::native::boundary::{or_null, required, status};
+use crate::native::boundary::{or_null, required, sized, status};
 use crate::native::types::{th_memory, th_status};
 use std::ffi::{c_int, c_void};
 use thalloc_core::device::cuda::{self, IpcHandle, Mapping, device_index};
@@ -174,7 +174,7 @@ pub unsafe extern "C" fn th_cuda_block_find(
     info: *mut th_cuda_block_info,
 ) -> th_status {
     status("th_cuda_block_find", || {
-        let (info, size) = super::cuda_cache::sized("info", info)?;
+        let (info, size) = sized("info", info)?;
         let (memory, found) = cuda::locate(pointer as usize)?;
         info.write(th_cuda_block_info {
             size,

@@ -1,14 +1,12 @@
 //! The caches of CUDA device, pinned and managed memory.
 
-use crate::native::boundary::{required, status};
+use crate::native::boundary::{sized, status};
 use crate::native::types::{th_memory, th_status};
 use std::ffi::c_void;
 use std::ptr::NonNull;
 use thalloc_core::config::UNLIMITED;
 use thalloc_core::device::cuda;
 use thalloc_core::device::placement::Stats;
-use thalloc_core::error::Result;
-use thalloc_core::fail;
 use thalloc_core::memory::Memory;
 
 /// The state of one cache of device memory, in bytes. Set `size` to `sizeof(th_device_stats)`;
@@ -65,19 +63,6 @@ impl th_device_stats {
             moved_bytes: stats.moved_bytes,
         }
     }
-}
-
-/// Checks an output struct that starts with its size, and gives the size that will be filled.
-///
-/// # Safety
-/// `output` must be null or start with a readable `usize`.
-pub(super) unsafe fn sized<T>(name: &str, output: *mut T) -> Result<(NonNull<T>, usize)> {
-    let output = required(name, output)?;
-    let (given, needed) = (output.cast::<usize>().read(), size_of::<T>());
-    if given < needed {
-        return fail!(Invalid, "{name}->size is {given}; set it to the struct's size, {needed}");
-    }
-    Ok((output, needed))
 }
 
 /// Reads the cache of `memory`: `TH_MEMORY_ON(TH_MEMORY_CUDA, device)`, `TH_MEMORY_PINNED` or

@@ -1,1 +1,25 @@
-//! Mapped and shared storages.
+//! Mapped files and shared memory.
+
+mod file;
+mod pool;
+mod shared;
+
+use super::boundary::required;
+use super::handles::{Handle, Typed, publish};
+use thalloc_core::error::Result;
+use thalloc_core::handle;
+
+/// The body of a constructor that must not be repeated, as it opens files, waits or takes a
+/// message. So it runs no GC hook, and nothing fails after `make`.
+///
+/// # Safety
+/// `out` is null or writable, and `make` returns a new reference.
+unsafe fn construct_once<H: Handle>(
+    out: *mut *mut H,
+    make: impl FnOnce() -> Result<Typed<H>>,
+) -> Result<()> {
+    let out = required("out", out)?;
+    handle::reserve()?;
+    out.write(publish(make()?)?);
+    Ok(())
+}

@@ -1,31 +1,19 @@
 //! A range of a file, mapped for a native storage.
 
+mod request;
+
+pub use crate::sys::file::Access;
+pub use request::Options;
+
 use super::counters::Mapping;
 use super::{Kind, disk, failed};
-use crate::error::{Errno, Result};
-pub use crate::sys::file::Access;
+use crate::error::Result;
 use crate::sys::file::{Descriptor, Name, Region, Status, absolute_path, page_size};
 use crate::{fail, sys};
+use request::{end_of, length_to_map, open_file, regular_status};
 use std::ffi::CStr;
 use std::ops::Range;
 use std::ptr::null_mut;
-
-#[derive(Clone, Copy, Debug)]
-pub struct Options {
-    pub access: Access,
-    pub offset: u64,
-    /// In bytes, or `None` for the rest of the file.
-    pub length: Option<u64>,
-    /// The length must be a multiple of this.
-    pub element_size: usize,
-    /// Creates a missing file and lengthens a short one. This and the rest need `Access::Shared`.
-    pub create: bool,
-    pub exclusive: bool,
-    /// Reserves no space.
-    pub sparse: bool,
-    /// Holds a descriptor, so that the file can grow after its name has gone.
-    pub keep_open: bool,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Advice {
@@ -177,9 +165,14 @@ impl MappedFile {
         self.map(file, name, &status, length)
     }
 
-    /// Where `bytes` of the data lie in the mapping, unless there are none.
-    fn locate(&self, bytes: Range<usize>) -> Result<Option<(&Region, Range<usize>)>> {
-        let (Range { start, end }, length) = (bytes, self.length);
+    /// Where `bytes` of the data, or the rest of it, lie in the mapping, unless there are none.
+    fn locate(
+        &self,
+        start: usize,
+        bytes: Option<usize>,
+    ) -> Result<Option<(&Region, Range<usize>)>> {
+        let length = self.length;
+        let end = bytes.map_or(length, |bytes| start.saturating_add(bytes));
         if start > end || end > length {
             let name = self.name();
             return fail!(
@@ -191,8 +184,8 @@ impl MappedFile {
         Ok(region.map(|region| (region, self.lead() + start..self.lead() + end)))
     }
 
-    pub fn advise(&self, bytes: Range<usize>, advice: Advice) -> Result<()> {
-        let Some((region, range)) = self.locate(bytes)? else { return Ok(()) };
+    pub fn advise(&self, start: usize, bytes: Option<usize>, advice: Advice) -> Result<()> {
+        let Some((region, range)) = self.locate(start, bytes)? else { return Ok(()) };
         let code = match advice {
             Advice::Normal => libc::MADV_NORMAL,
             Advice::Sequential => libc::MADV_SEQUENTIAL,
@@ -209,89 +202,15 @@ impl MappedFile {
         }
     }
 
-    pub fn flush(&self, bytes: Range<usize>) -> Result<()> {
-        let (name, Range { start, end }) = (self.name(), bytes.clone());
+    pub fn flush(&self, start: usize, bytes: Option<usize>) -> Result<()> {
+        let name = self.name();
         if self.access() == Access::CopyOnWrite {
             return fail!(Unsupported, "changes to a copy-on-write mapping never reach <{name}>");
         }
-        let Some((region, range)) = self.locate(bytes)? else { return Ok(()) };
-        region.flush(range).map_err(failed!("unable to flush bytes {start} to {end} of <{name}>"))
+        let Some((region, range)) = self.locate(start, bytes)? else { return Ok(()) };
+        let bytes = range.len();
+        region.flush(range).map_err(failed!("unable to flush {bytes} bytes at {start} of <{name}>"))
     }
-}
-
-fn open_file<'a>(name: Name<'a>, options: &Options) -> Result<(Descriptor, disk::Creation<'a>)> {
-    let &Options { access, create, exclusive, sparse, keep_open, offset, .. } = options;
-    let shared = access == Access::Shared;
-    if !shared && (create || exclusive || sparse || keep_open) {
-        return fail!(Invalid, "only a shared mapping can create, grow or keep open <{name}>");
-    }
-    if exclusive && !create {
-        return fail!(
-            Invalid,
-            "an exclusive mapping of <{name}> must also be allowed to create it"
-        );
-    }
-    if let Some(length) = options.length {
-        check_length(name, options, length)?;
-    }
-    let flags = match (shared, create, exclusive) {
-        (false, ..) => libc::O_RDONLY,
-        (true, false, _) => libc::O_RDWR,
-        (true, true, false) => libc::O_RDWR | libc::O_CREAT,
-        (true, true, true) => libc::O_RDWR | libc::O_CREAT | libc::O_EXCL,
-    };
-    disk::open(name, flags | libc::O_CLOEXEC).map_err(|errno| {
-        let purpose = if shared { "write" } else { "read" };
-        match options.length {
-            Some(length) => failed!(
-                "unable to open <{name}> to {purpose} {length} bytes at offset {offset}"
-            )(errno),
-            None => failed!("unable to open <{name}> to {purpose} from offset {offset}")(errno),
-        }
-    })
-}
-
-fn regular_status(file: &Descriptor, name: Name<'_>) -> Result<Status> {
-    let status = file.status().and_then(|status| disk::require_regular(&status).map(|()| status));
-    status.map_err(failed!("unable to map <{name}> as a regular file"))
-}
-
-fn end_of(name: Name<'_>, offset: u64, length: u64) -> Result<u64> {
-    match offset.checked_add(length) {
-        Some(end) if end <= i64::MAX as u64 => Ok(end),
-        _ => {
-            fail!(Overflow, "{length} bytes at offset {offset} of <{name}> overflow a file's size")
-        }
-    }
-}
-
-fn check_length(name: Name<'_>, options: &Options, length: u64) -> Result<()> {
-    let &Options { offset, element_size, .. } = options;
-    end_of(name, offset, length)?;
-    if !length.is_multiple_of(element_size as u64) {
-        return fail!(
-            Invalid,
-            "the {length} bytes at offset {offset} of <{name}> are not a multiple of the element \
-             size, {element_size}: {}",
-            Errno(libc::EINVAL)
-        );
-    }
-    Ok(())
-}
-
-fn length_to_map(name: Name<'_>, options: &Options, size: u64) -> Result<usize> {
-    let offset = options.offset;
-    let length = options.length.unwrap_or(size.saturating_sub(offset));
-    let lengthens = options.create && length > 0;
-    if end_of(name, offset, length)? > size && !lengthens {
-        return fail!(
-            OutOfRange,
-            "<{name}> has {size} bytes, too short for {length} bytes at offset {offset}: {}",
-            Errno(libc::ENXIO)
-        );
-    }
-    check_length(name, options, length)?;
-    Ok(length as usize)
 }
 
 /// A shared file may have to be opened again, from another working directory.

@@ -1,0 +1,220 @@
+/* Anonymous shared storages, and sending them. */
+#include "support.h"
+
+#include <sys/inotify.h>
+#include <sys/sysinfo.h>
+
+static const int socket_types[] = {SOCK_STREAM, SOCK_SEQPACKET, SOCK_DGRAM};
+
+static void answer_in_place(void) {
+  th_tensor *tensor = receive(there);
+  check_filled(tensor, 'a');
+  memset(data_of(tensor), 'b', th_tensor_count(tensor));
+}
+
+CASE(segment_is_shared_and_not_copied) {
+  for (size_t i = 0; i < COUNT_OF(socket_types); i++) {
+    connect_ends(socket_types[i]);
+    pid_t peer = start_child(answer_in_place);
+    th_tensor *tensor = filled(NULL, 100000, 'a');
+    CHECK_OK(th_shared_send(here, tensor));
+    CHECK_EQ(wait_for(peer), 0);
+    check_filled(tensor, 'b');
+  }
+}
+
+CASE(segment_does_not_depend_on_dev_shm) {
+  mount_small("/dev/shm", 4096);
+  check_filled(filled(NULL, 32 * MIB, 1), 1);
+  check_filled(filled(new_pool(0, 0), 32 * MIB, 2), 2);
+}
+
+CASE(segment_starts_as_zeros_and_is_sealed) {
+  th_storage *storage;
+  CHECK_OK(th_shared_storage_new(TH_DTYPE_BYTE, 10000, &storage));
+  check_filled(tensor_over(storage), 0);
+  CHECK_STATUS(th_storage_resize(storage, 20000), TH_ERR_NOT_RESIZABLE);
+  connect_ends(SOCK_STREAM);
+  CHECK_OK(th_shared_send(here, tensor_over(storage)));
+  send_filled(new_pool(0, 0), here, 1, 0);
+  for (int i = 0; i < 2; i++) {
+    Message message;
+    CHECK(ftruncate(receive_raw(there, &message), 0) == -1 && errno == EPERM);
+  }
+}
+
+static void hold_for_ever(void) {
+  receive(there);
+  receive(there);
+  reach(1);
+  pause();
+}
+
+static int watcher;
+
+static void watch_next_file(void) {
+  Message message;
+  char path[64];
+  int fd = receive_raw(there, &message);
+  snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+  CHECK(inotify_add_watch(watcher, path, IN_DELETE_SELF) >= 0 && close(fd) == 0);
+}
+
+static void create_and_hold_for_ever(void) {
+  th_tensor *tensors[] = {filled(NULL, MIB, 1), filled(new_pool(0, 0), MIB, 1)};
+  for (int i = 0; i < 4; i++) CHECK_OK(th_shared_send(here, tensors[i % 2]));
+  pause();
+}
+
+/* The kernel ends a watch when the file's last reference goes. */
+static int files_gone(void) {
+  struct inotify_event event;
+  int gone = 0;
+  while (read(watcher, &event, sizeof event) > 0) gone += !!(event.mask & IN_IGNORED);
+  return gone;
+}
+
+CASE(segment_and_pool_are_gone_when_every_holder_is_killed) {
+  watcher = inotify_init1(IN_NONBLOCK);
+  connect_ends(SOCK_STREAM);
+  pid_t creator = start_child(create_and_hold_for_ever);
+  watch_next_file();
+  watch_next_file();
+  pid_t holder = start_child(hold_for_ever);
+  await(1);
+  kill_and_wait(creator);
+  CHECK_EQ(files_gone(), 0);
+  kill_and_wait(holder);
+  CHECK_EQ(files_gone(), 2);
+}
+
+static void send_and_die(void) {
+  send_filled(NULL, there, 5000, 'a');
+  send_filled(new_pool(0, 0), there, 5000, 'b');
+  raise(SIGKILL);
+}
+
+CASE(segment_and_block_outlive_their_killed_sender) {
+  CHECK_EQ(wait_for(start_peer(send_and_die)), KILLED + SIGKILL);
+  int descriptors = open_descriptors();
+  th_tensor *first = receive(here), *second = receive(here), *none = NULL;
+  CHECK_STATUS(th_shared_receive(here, 0, &none), TH_ERR_CLOSED);
+  CHECK_STATUS(th_shared_send(here, filled(NULL, 0, 0)), TH_ERR_CLOSED);
+  check_filled(first, 'a');
+  check_filled(second, 'b');
+  CHECK_OK(th_tensor_release(first));
+  CHECK_OK(th_tensor_release(second));
+  CHECK_EQ(memfd_mappings(), 0);
+  CHECK_EQ(open_descriptors(), descriptors + 1); /* that of the tensor that was not sent */
+}
+
+CASE(segment_received_holds_no_descriptor_unless_forwardable) {
+  connect_ends(SOCK_SEQPACKET);
+  set_limit(RLIMIT_NOFILE, 64);
+  th_tensor *tensor = NULL;
+  for (int i = 0; i < 1000; i++) {
+    send_filled(NULL, here, 100, (char)i);
+    check_filled(tensor = receive(there), (char)i);
+  }
+  CHECK_FAILS(th_shared_send(here, tensor), TH_ERR_UNSUPPORTED, "TH_RECEIVE_FORWARDABLE");
+  send_filled(NULL, here, 100, 'f');
+  CHECK_OK(th_shared_receive(there, TH_RECEIVE_FORWARDABLE, &tensor));
+  CHECK_OK(th_shared_send(there, tensor));
+  check_filled(receive(here), 'f');
+}
+
+CASE(segment_waits_in_the_socket_while_there_are_no_descriptors) {
+  connect_ends(SOCK_STREAM);
+  send_filled(NULL, here, 100, 'a');
+  th_tensor *tensor = NULL;
+  th_storage *storage = NULL;
+  th_shared_pool *pool = NULL;
+  set_limit(RLIMIT_NOFILE, 1);
+  CHECK_FAILS(th_shared_receive(there, 0, &tensor), TH_ERR_SYSTEM, "EMFILE");
+  CHECK_FAILS(th_shared_storage_new(TH_DTYPE_INT, 25, &storage), TH_ERR_SYSTEM, "100 bytes");
+  CHECK_FAILS(th_shared_pool_new(NULL, &pool), TH_ERR_SYSTEM, "EMFILE");
+  CHECK(!tensor && !storage && !pool);
+  set_limit(RLIMIT_NOFILE, 64);
+  check_filled(receive(there), 'a');
+}
+
+static void send_with_few_descriptors(void) {
+  drop_privileges();
+  set_limit(RLIMIT_NOFILE, 20);
+  for (int i = 0; i < 60; i++) {
+    if (i == 20) reach(1);
+    send_filled(NULL, there, 10, (char)i);
+  }
+}
+
+CASE(segment_sender_waits_when_too_many_descriptors_are_queued) {
+  pid_t peer = start_peer(send_with_few_descriptors);
+  await(1);
+  usleep(100000);
+  for (int i = 0; i < 60; i++) check_filled(receive(here), (char)i);
+  CHECK_EQ(wait_for(peer), 0);
+}
+
+CASE(segment_larger_than_memory_is_refused_at_the_call) {
+  th_shared_pool *pool = new_pool(0, 0);
+  th_storage *storage = NULL;
+  int descriptors = open_descriptors();
+  CHECK_FAILS(th_shared_storage_new(TH_DTYPE_BYTE, 1L << 45, &storage), TH_ERR_NO_SPACE,
+              "No space for 35184372088832 bytes");
+  CHECK_FAILS(th_shared_pool_storage_new(pool, TH_DTYPE_BYTE, 1L << 45, &storage), TH_ERR_NO_SPACE,
+              "No space");
+  CHECK_STATUS(th_shared_storage_new(TH_DTYPE_FLOAT, (1L << 62) + 4, &storage), TH_ERR_OVERFLOW);
+  set_limit(RLIMIT_FSIZE, MIB);
+  CHECK_FAILS(th_shared_storage_new(TH_DTYPE_BYTE, 2 * MIB, &storage), TH_ERR_NO_SPACE, "EFBIG");
+  CHECK(storage == NULL && open_descriptors() == descriptors);
+}
+
+static bool has_free_swap(void) {
+  struct sysinfo system;
+  return sysinfo(&system) == 0 && system.freeswap > 0;
+}
+
+/* The files of a control group are stood in for, so the usage that they give never changes. */
+CASE(segment_that_would_pass_a_container_limit_is_refused) {
+  th_shared_pool *pool = new_pool(0, 0);
+  th_storage *storage;
+  mount_small("/sys/fs/cgroup", MIB);
+  CHECK(chdir("/sys/fs/cgroup") == 0 && mkdir("memory", 0700) == 0);
+  const char *versions[][3] = {{"memory.max", "memory.stat", ""},
+                               {"memory/memory.limit_in_bytes", "memory/memory.stat", "total_"}};
+  if (has_free_swap()) skip("swap would make room");
+  for (int v = 0; v < 2; v++) {
+    const char *limit = versions[v][0], *usage = versions[v][1], *prefix = versions[v][2];
+    write_text(limit, "%ld\n", GIB);
+    write_text(usage, "%s %ld\nfile %ld\n%sshmem %ld\n", v ? "total_rss" : "anon", 460 * MIB, GIB,
+               prefix, 500 * MIB);
+    CHECK_FAILS(th_shared_storage_new(TH_DTYPE_BYTE, 64 * MIB, &storage), TH_ERR_NO_SPACE, "ENOSPC");
+    CHECK_OK(th_shared_storage_new(TH_DTYPE_BYTE, 32 * MIB, &storage));
+    write_text(limit, "%ld\n", 970 * MIB);
+    int made = 0;
+    while (made < 100 && th_shared_pool_storage_new(pool, TH_DTYPE_BYTE, MIB, &storage) == TH_OK) made++;
+    CHECK_AT_MOST(made, 16);
+    CHECK_MESSAGE("No space");
+    write_text(limit, "max\n");
+    CHECK_OK(th_shared_storage_new(TH_DTYPE_BYTE, 64 * MIB, &storage));
+  }
+}
+
+CASE(segment_bad_arguments) {
+  th_tensor *tensor = filled(NULL, 8, 0), *none = NULL;
+  th_storage *plain;
+  int ends[2];
+  CHECK(pipe(ends) == 0);
+  connect_ends(SOCK_STREAM | SOCK_NONBLOCK);
+  CHECK_FAILS(th_shared_send(-1, tensor), TH_ERR_SYSTEM, "EBADF");
+  CHECK_FAILS(th_shared_send(ends[1], tensor), TH_ERR_SYSTEM, "ENOTSOCK");
+  CHECK_FAILS(th_shared_receive(ends[0], 0, &none), TH_ERR_SYSTEM, "ENOTSOCK");
+  CHECK_FAILS(th_shared_receive(there, 0, &none), TH_ERR_BUSY, "EAGAIN");
+  CHECK_STATUS(th_shared_receive(there, 2, &none), TH_ERR_INVALID);
+  CHECK_STATUS(th_shared_receive(there, 0, NULL), TH_ERR_INVALID);
+  CHECK_STATUS(th_shared_send(here, NULL), TH_ERR_BAD_HANDLE);
+  CHECK_OK(th_storage_new(TH_DTYPE_BYTE, 8, TH_MEMORY_HOST, &plain));
+  CHECK_FAILS(th_shared_send(here, tensor_over(plain)), TH_ERR_UNSUPPORTED, "not in shared memory");
+  CHECK_FAILS(th_map_flush(plain, 0, 0), TH_ERR_UNSUPPORTED, "not a mapped file");
+  CHECK(none == NULL);
+}
