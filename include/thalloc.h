@@ -17,6 +17,9 @@
 #define TH_MEMORY_KIND(memory) ((th_memory)(memory) & 0xff)
 #define TH_MEMORY_DEVICE(memory) ((int)((th_memory)(memory) >> 8))
 
+struct DLManagedTensor;
+struct DLManagedTensorVersioned;
+
 /**
  * For `th_cuda_block_new`: memory that CUDA IPC and peer access cover.
  */
@@ -739,6 +742,72 @@ th_status th_cuda_synchronize(int device, void *stream);
 th_status th_cuda_copy(void *to, const void *from, size_t bytes, int device, void *stream);
 
 /**
+ * Describes a tensor as a DLPack 1 tensor, with no copy. The caller or its consumer calls the
+ * deleter of `*out` once, on any thread. Until then the storage stays alive and cannot be resized.
+ *
+ * The empty tensor gets one dimension of length zero, and a read-only storage the read-only flag.
+ * No stream is waited for. Thread-safe. Fails for a bad handle, a tensor that no longer fits its
+ * storage, or a custom device.
+ *
+ * # Safety
+ * `out` is writable.
+ */
+th_status th_tensor_to_dlpack(const struct th_tensor *tensor,
+                              struct DLManagedTensorVersioned **out);
+
+/**
+ * As `th_tensor_to_dlpack`, for consumers older than DLPack 1. It also fails for a read-only
+ * storage, which their struct cannot describe.
+ *
+ * # Safety
+ * `out` is writable.
+ */
+th_status th_tensor_to_dlpack_unversioned(const struct th_tensor *tensor,
+                                          struct DLManagedTensor **out);
+
+/**
+ * Makes a tensor over a DLPack tensor's memory, with no copy. Its storage owns `managed`, and
+ * calls the deleter once, on the thread that drops the last reference. The caller releases `*out`.
+ * A scalar gets one dimension of length one, and a length of zero gives the empty tensor.
+ *
+ * Thread-safe. Fails with `TH_ERR_UNSUPPORTED` for a type, lane count, device, alignment or
+ * negative stride that cannot be represented. After a failure `managed` is still the caller's,
+ * with one exception that DLPack demands: another major version is deleted, and that case alone
+ * gives `TH_ERR_MISMATCH`.
+ *
+ * # Safety
+ * The caller owns `managed`, and `out` is writable.
+ */
+th_status th_tensor_from_dlpack(struct DLManagedTensorVersioned *managed, struct th_tensor **out);
+
+/**
+ * As `th_tensor_from_dlpack`, for producers older than DLPack 1. After any failure `managed` is
+ * still the caller's.
+ *
+ * # Safety
+ * The caller owns `managed`, and `out` is writable.
+ */
+th_status th_tensor_from_dlpack_unversioned(struct DLManagedTensor *managed,
+                                            struct th_tensor **out);
+
+/**
+ * Calls the deleter of any producer's DLPack tensor, for programs that have no dlpack.h. NULL is
+ * ignored. Thread-safe; cannot fail.
+ *
+ * # Safety
+ * `managed` is NULL, or the caller owns it and does not use it again.
+ */
+void th_dlpack_delete(struct DLManagedTensorVersioned *managed);
+
+/**
+ * As `th_dlpack_delete`, for the struct from before DLPack 1.
+ *
+ * # Safety
+ * As `th_dlpack_delete`.
+ */
+void th_dlpack_delete_unversioned(struct DLManagedTensor *managed);
+
+/**
  * Reads one element as a `double`. Threads may read together. Fails for a bad handle or index.
  *
  * # Safety
@@ -1151,6 +1220,19 @@ th_status th_shared_receive(int socket, th_receive_flags flags, struct th_tensor
  * the pools in which it holds none at all. Thread-safe; cannot fail.
  */
 void th_shared_trim(void);
+
+/**
+ * A `PyDataMem_Handler` named "thalloc", which puts the data of NumPy's arrays on the heap. Wrap
+ * it in a capsule named "mem_handler" and pass that to `PyDataMem_SetHandler` (NumPy 1.22 or
+ * later). It is static and must not be written. Thread-safe; cannot fail.
+ */
+void *th_numpy_handler(void);
+
+/**
+ * As `th_cuda_record_stream`, with the signature that PyTorch's `set_record_stream_fn` takes:
+ * `stream` belongs to the device of the block. A failure is only named in `th_last_error`.
+ */
+void th_pytorch_record_stream(void *pointer, void *stream);
 
 /**
  * Makes a resizable storage of `count` uninitialised elements. The caller releases `*out`.

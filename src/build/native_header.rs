@@ -12,9 +12,13 @@ const MACROS: &str = "
 #define TH_MEMORY_KIND(memory) ((th_memory)(memory) & 0xff)
 #define TH_MEMORY_DEVICE(memory) ((int)((th_memory)(memory) >> 8))";
 
+/// Only declared, so that the header can be included beside any dlpack.h.
+const FOREIGN_STRUCTS: [&str; 2] = ["DLManagedTensor", "DLManagedTensorVersioned"];
+
 pub fn write(header: &Path) {
     println!("cargo::rerun-if-changed=src/native");
-    let config = Config {
+    let declared = FOREIGN_STRUCTS.map(|name| format!("\nstruct {name};")).concat();
+    let mut config = Config {
         language: Language::C,
         style: Style::Both,
         cpp_compat: true,
@@ -23,10 +27,14 @@ pub fn write(header: &Path) {
         sys_includes: ["stdbool.h", "stddef.h", "stdint.h"].map(String::from).into(),
         header: Some(BANNER.into()),
         include_guard: Some("THALLOC_H".into()),
-        after_includes: Some(version_macros() + MACROS),
+        after_includes: Some(version_macros() + MACROS + "\n" + &declared),
         documentation_style: DocumentationStyle::Doxy,
         ..Config::default()
     };
+    config
+        .export
+        .rename
+        .extend(FOREIGN_STRUCTS.map(|name| (name.into(), format!("struct {name}"))));
     Builder::new()
         .with_config(config)
         .with_src("src/native/mod.rs")

@@ -1,4 +1,6 @@
 //! The core of libthalloc. Each layer uses only those listed before it.
+//!
+//! Rust programs use [`safe`]. The other modules serve the C library, and may change in any release.
 
 #[cfg(not(all(target_os = "linux", target_pointer_width = "64")))]
 compile_error!("thalloc needs 64-bit Linux");
@@ -30,4 +32,9 @@ pub mod storage;
 pub mod tensor;
 
 // Layer 5: ownership.
+pub mod dlpack;
 pub mod handle;
+
+// Layer 6: the API for Rust.
+#[deny(missing_docs)]
+pub mod safe;

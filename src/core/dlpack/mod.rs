@@ -1,0 +1,11 @@
+//! DLPack: tensors to and from other frameworks, with no copy.
+
+pub mod abi;
+mod export;
+mod import;
+mod pins;
+mod validate;
+
+pub use export::export;
+pub use import::{check_version, try_import};
+pub use validate::{Accepted, validate};
