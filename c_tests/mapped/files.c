@@ -259,6 +259,12 @@ CASE(file_names_are_bytes) {
   CHECK_FAILS(th_map_file("c \xfe", TH_DTYPE_BYTE, 0, 0, 0, &mapped), TH_ERR_SYSTEM, "<c \\xfe>");
 }
 
+CASE(file_name_that_is_too_long_leaves_room_for_errno) {
+  static char name[20000];
+  memset(name, 0xff, sizeof name - 1);
+  CHECK_FAILS(th_map_file(name, TH_DTYPE_BYTE, 0, 0, 8, &mapped), TH_ERR_SYSTEM, "ENAMETOOLONG");
+}
+
 static void write_and_die(void) {
   memcpy(bytes_of(map(GROWING, 0, 4)), "kept", 4);
   raise(SIGKILL);

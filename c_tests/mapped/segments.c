@@ -23,6 +23,46 @@ CASE(segment_is_shared_and_not_copied) {
   }
 }
 
+CASE(segment_and_block_arrive_as_the_view_that_was_sent) {
+  connect_ends(SOCK_STREAM);
+  const int64_t sizes[] = {5, 7};
+  th_tensor *wholes[2], *rows, *view;
+  CHECK_OK(th_shared_tensor_new(TH_DTYPE_SHORT, 2, sizes, &wholes[0]));
+  CHECK_OK(th_shared_pool_tensor_new(new_pool(0, 0), TH_DTYPE_SHORT, 2, sizes, &wholes[1]));
+  for (int i = 0; i < 2; i++) {
+    CHECK_OK(th_tensor_fill(wholes[i], 1));
+    CHECK_OK(th_tensor_narrow(wholes[i], 0, 2, 2, &rows));
+    CHECK_OK(th_tensor_transpose(rows, 0, 1, &view));
+    CHECK_OK(th_shared_send(here, view));
+    th_tensor *received = receive(there);
+    CHECK(th_tensor_dtype(received) == TH_DTYPE_SHORT && th_tensor_offset(received) == 14);
+    CHECK(th_tensor_size(received, 0) == 7 && th_tensor_stride(received, 1) == 7);
+    CHECK_OK(th_tensor_fill(received, 9));
+    for (int at = 0; at < 35; at++) CHECK_EQ(((short *)data_of(wholes[i]))[at], at / 14 == 1 ? 9 : 1);
+  }
+}
+
+static void receive_as_another_user(void) {
+  drop_privileges();
+  for (int i = 0; i < 2; i++) check_filled(receive(there), 'a');
+}
+
+CASE(segment_and_block_reach_a_process_without_privileges) {
+  pid_t peer = start_peer(receive_as_another_user);
+  send_filled(NULL, here, 100, 'a');
+  send_filled(new_pool(0, 0), here, 100, 'a');
+  CHECK_EQ(wait_for(peer), 0);
+}
+
+CASE(segment_is_outside_the_heap_and_its_limit) {
+  WITH_ENV("THALLOC_LIMIT=1M");
+  size_t before = th_heap_bytes();
+  th_tensor *tensors[] = {filled(NULL, 8 * MIB, 1), filled(new_pool(0, 0), 8 * MIB, 1)};
+  CHECK_AT_MOST(th_heap_bytes() - before, KIB);
+  for (int i = 0; i < 2; i++) CHECK_OK(th_tensor_release(tensors[i]));
+  CHECK_EQ(th_heap_bytes(), before);
+}
+
 CASE(segment_does_not_depend_on_dev_shm) {
   mount_small("/dev/shm", 4096);
   check_filled(filled(NULL, 32 * MIB, 1), 1);

@@ -47,7 +47,7 @@ impl MappedFile {
         Kind::File.attempt(|| {
             let name = Name::Path(path);
             let (file, creation) = open_file(name, &options)?;
-            let status = regular_status(&file, name)?;
+            let status = regular_status(&file, name, &options)?;
             let length = length_to_map(name, &options, status.size)?;
             let mut mapped = MappedFile {
                 mapping: None,
@@ -155,7 +155,7 @@ impl MappedFile {
                 &reopened
             }
         };
-        let status = regular_status(file, name)?;
+        let status = regular_status(file, name, &self.options)?;
         if status.identity != self.identity {
             return fail!(
                 NotResizable,

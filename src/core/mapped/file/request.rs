@@ -4,6 +4,7 @@ use crate::error::{Errno, Result};
 use crate::fail;
 use crate::mapped::{disk, failed};
 use crate::sys::file::{Access, Descriptor, Name, Status};
+use std::fmt;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
@@ -22,11 +23,21 @@ pub struct Options {
     pub keep_open: bool,
 }
 
+/// Shows the range.
+impl fmt::Display for Options {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.length {
+            Some(length) => write!(out, "{length} bytes at offset {}", self.offset),
+            None => write!(out, "every byte from offset {}", self.offset),
+        }
+    }
+}
+
 pub fn open_file<'a>(
     name: Name<'a>,
     options: &Options,
 ) -> Result<(Descriptor, disk::Creation<'a>)> {
-    let &Options { access, create, exclusive, sparse, keep_open, offset, .. } = options;
+    let &Options { access, create, exclusive, sparse, keep_open, .. } = options;
     let shared = access == Access::Shared;
     if !shared && (create || exclusive || sparse || keep_open) {
         return fail!(Invalid, "only a shared mapping can create, grow or keep open <{name}>");
@@ -46,20 +57,14 @@ pub fn open_file<'a>(
         (true, true, false) => libc::O_RDWR | libc::O_CREAT,
         (true, true, true) => libc::O_RDWR | libc::O_CREAT | libc::O_EXCL,
     };
-    disk::open(name, flags | libc::O_CLOEXEC).map_err(|errno| {
-        let purpose = if shared { "write" } else { "read" };
-        match options.length {
-            Some(length) => failed!(
-                "unable to open <{name}> to {purpose} {length} bytes at offset {offset}"
-            )(errno),
-            None => failed!("unable to open <{name}> to {purpose} from offset {offset}")(errno),
-        }
-    })
+    let purpose = if shared { "write" } else { "read" };
+    disk::open(name, flags | libc::O_CLOEXEC)
+        .map_err(failed!("unable to open <{name}> to {purpose} {options}"))
 }
 
-pub fn regular_status(file: &Descriptor, name: Name<'_>) -> Result<Status> {
+pub fn regular_status(file: &Descriptor, name: Name<'_>, options: &Options) -> Result<Status> {
     let status = file.status().and_then(|status| disk::require_regular(&status).map(|()| status));
-    status.map_err(failed!("unable to map <{name}> as a regular file"))
+    status.map_err(failed!("unable to map {options} of <{name}>, as a regular file"))
 }
 
 pub fn end_of(name: Name<'_>, offset: u64, length: u64) -> Result<u64> {

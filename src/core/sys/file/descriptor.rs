@@ -43,7 +43,13 @@ impl Name<'_> {
 impl fmt::Display for Name<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (Name::Path(name) | Name::SharedMemory(name)) = self;
-        Escaped(name.to_bytes()).fmt(out)
+        let name = name.to_bytes();
+        // A whole message must have room for what follows the name.
+        const END: usize = 500;
+        if name.len() <= 2 * END {
+            return Escaped(name).fmt(out);
+        }
+        write!(out, "{}...{}", Escaped(&name[..END]), Escaped(&name[name.len() - END..]))
     }
 }
 

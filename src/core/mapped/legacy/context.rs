@@ -1,16 +1,14 @@
-//! `THMapAllocator` and `THRefcountedMapAllocator`.
+//! What a legacy mapping is of, and how its flags open, map and remove that.
 
-use super::{Kind, disk, failed};
-use crate::abi::{Allocator, MallocFn};
-use crate::callback::handlers::finish;
+use super::{COUNT_BYTES, incref};
 use crate::dtype::INVALID_SIZE;
 use crate::error::{Errno, Result};
+use crate::mapped::{Kind, disk, failed};
 use crate::sys::file::{Access, Descriptor, Name, Region};
 use crate::{error, fail};
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{CStr, c_char, c_int};
+use std::fmt;
 use std::mem::ManuallyDrop;
-// The count lives in memory that other processes share, so no model checker can stand in for it.
-use std::sync::atomic::{AtomicI32, Ordering::SeqCst};
 
 pub const SHARED: c_int = 1;
 pub const SHAREDMEM: c_int = 2;
@@ -19,9 +17,6 @@ pub const NOCREATE: c_int = 8;
 pub const KEEPFD: c_int = 16;
 pub const FROMFD: c_int = 32;
 pub const UNLINK: c_int = 64;
-
-/// A reference-counted segment starts with its count, padded to this many bytes.
-const COUNT_BYTES: usize = 64;
 
 static NO_NAME: &CStr = c"filename not specified";
 
@@ -35,7 +30,7 @@ pub struct Context {
 }
 
 impl Context {
-    fn has(&self, flags: c_int) -> bool {
+    pub(super) fn has(&self, flags: c_int) -> bool {
         self.flags & flags != 0
     }
 
@@ -44,7 +39,7 @@ impl Context {
         self.has(SHAREDMEM) && (self.has(FROMFD) || !self.has(SHARED))
     }
 
-    fn kind(&self) -> Kind {
+    pub(super) fn kind(&self) -> Kind {
         if self.is_shared_memory() { Kind::Named } else { Kind::File }
     }
 
@@ -54,10 +49,13 @@ impl Context {
         if self.is_shared_memory() { Name::SharedMemory(name) } else { Name::Path(name) }
     }
 
-    fn cannot_open(&self, errno: Errno) -> error::Error {
+    fn cannot_open(&self, bytes: isize, errno: Errno) -> error::Error {
         let what = if self.is_shared_memory() { "shared memory object" } else { "file" };
         let mode = if self.has(SHARED | SHAREDMEM) { "read-write" } else { "read-only" };
-        failed!("unable to open {what} <{}> in {mode} mode", self.name())(errno)
+        let amount: &dyn fmt::Display = if bytes > 0 { &bytes } else { &"all its" };
+        failed!("unable to open {what} <{}> in {mode} mode, to map {amount} bytes", self.name())(
+            errno,
+        )
     }
 
     fn cannot_unlink(&self, errno: Errno) -> error::Error {
@@ -79,14 +77,15 @@ impl Context {
     fn map_file(&self, file: &Descriptor, bytes: isize) -> Result<Region> {
         let name = self.name();
         let status = file.status().map_err(failed!("unable to stat the file <{name}>"))?;
-        disk::require_regular(&status).map_err(|errno| self.cannot_open(errno))?;
+        disk::require_regular(&status).map_err(|errno| self.cannot_open(bytes, errno))?;
         let size = status.size;
         let end = if bytes > 0 { bytes as u64 } else { size };
         if end > size && self.flags == 0 {
             return fail!(
                 OutOfRange,
                 "file <{name}> size is smaller than the required mapping size <{end}>: \
-                 it has {size} bytes"
+                 it has {size} bytes: {}",
+                Errno(libc::ENXIO)
             );
         }
         let shares = self.has(SHARED | SHAREDMEM);
@@ -110,7 +109,7 @@ impl Context {
         Ok(region)
     }
 
-    fn map(&mut self, bytes: isize) -> Result<*mut u8> {
+    pub(super) fn map(&mut self, bytes: isize) -> Result<*mut u8> {
         let (region, file) = if self.has(FROMFD) {
             // SAFETY: `FROMFD` hands the descriptor over.
             let file = ManuallyDrop::new(unsafe { Descriptor::from_raw(self.fd) });
@@ -124,7 +123,7 @@ impl Context {
             (region, ManuallyDrop::into_inner(file))
         } else {
             let (file, creation) = disk::open(self.name(), self.open_flags())
-                .map_err(|errno| self.cannot_open(errno))?;
+                .map_err(|errno| self.cannot_open(bytes, errno))?;
             let region = self.map_file(&file, bytes)?;
             creation.keep();
             (region, file)
@@ -135,7 +134,7 @@ impl Context {
         Ok(region.into_raw())
     }
 
-    fn map_counted(&mut self, bytes: isize) -> Result<*mut u8> {
+    pub(super) fn map_counted(&mut self, bytes: isize) -> Result<*mut u8> {
         for (flag, name) in [(FROMFD, "FROMFD"), (KEEPFD, "KEEPFD"), (UNLINK, "UNLINK")] {
             if self.has(flag) {
                 return fail!(
@@ -163,7 +162,7 @@ impl Context {
 
     /// # Safety
     /// `start` is this context's mapping, which nothing uses any more.
-    unsafe fn unmap(&self, start: *mut u8, removes_name: bool) -> Result<()> {
+    pub(super) unsafe fn unmap(&self, start: *mut u8, removes_name: bool) -> Result<()> {
         if self.has(KEEPFD) {
             drop(Descriptor::from_raw(self.fd));
         }
@@ -220,108 +219,3 @@ pub unsafe fn free_context(context: *mut Context) {
     }
     libc::free(context.cast());
 }
-
-/// # Safety
-/// `context` is null or live, and only this thread uses it.
-unsafe fn required<'a>(context: *mut Context) -> Result<&'a mut Context> {
-    context.as_mut().ok_or_else(|| error!(Invalid, "the mapping's context is NULL"))
-}
-
-/// Maps `bytes` of the context's file, or all of it for 0 or less. The context outlives a failure.
-///
-/// # Safety
-/// `context` is null or live, and only this thread uses it.
-pub unsafe fn map(context: *mut Context, bytes: isize) -> Result<*mut u8> {
-    let context = required(context)?;
-    context.kind().attempt(|| context.map(bytes))
-}
-
-/// As [`map`], unless a client has put its own `malloc` into [`MAP_ALLOCATOR`].
-///
-/// # Safety
-/// As [`map`].
-pub unsafe fn map_or_call_patch(context: *mut Context, bytes: isize) -> Result<*mut u8> {
-    let is_patch = |&malloc: &MallocFn| !std::ptr::fn_addr_eq(malloc, plain_malloc as MallocFn);
-    let Some(patch) = MAP_ALLOCATOR.malloc.filter(is_patch) else { return map(context, bytes) };
-    match patch(context.cast(), bytes) {
-        data if data.is_null() => fail!(System, "THMapAllocator refused to map {bytes} bytes"),
-        data => Ok(data.cast()),
-    }
-}
-
-/// Undoes [`map`], and frees the context whatever happens.
-///
-/// # Safety
-/// `data` is null or what [`map`] returned for `context`. Neither is used again.
-pub unsafe fn unmap(context: *mut Context, data: *mut u8) -> Result<()> {
-    release(context, data, |context| context.unmap(data, !context.has(FROMFD | UNLINK)))
-}
-
-/// # Safety
-/// `context` is null or live, and is not used again.
-unsafe fn release(
-    context: *mut Context,
-    data: *mut u8,
-    unmap: impl FnOnce(&Context) -> Result<()>,
-) -> Result<()> {
-    let result = if data.is_null() { Ok(()) } else { unmap(required(context)?) };
-    free_context(context);
-    result
-}
-
-/// # Safety
-/// `data` is a live mapping of the reference-counted allocator.
-unsafe fn count<'a>(data: *mut u8) -> &'a AtomicI32 {
-    AtomicI32::from_ptr(data.sub(COUNT_BYTES).cast())
-}
-
-/// # Safety
-/// `data` is a live mapping of the reference-counted allocator.
-pub unsafe fn incref(data: *mut u8) {
-    count(data).fetch_add(1, SeqCst);
-}
-
-/// Says whether that was the last user.
-///
-/// # Safety
-/// `data` is a live mapping of the reference-counted allocator.
-pub unsafe fn decref(data: *mut u8) -> bool {
-    count(data).fetch_sub(1, SeqCst) == 1
-}
-
-#[inline(never)]
-unsafe extern "C-unwind" fn plain_malloc(context: *mut c_void, bytes: isize) -> *mut c_void {
-    finish("THMapAllocator.malloc", map(context.cast(), bytes)).cast()
-}
-
-unsafe extern "C-unwind" fn plain_free(context: *mut c_void, data: *mut c_void) {
-    finish("THMapAllocator.free", unmap(context.cast(), data.cast()));
-}
-
-unsafe extern "C-unwind" fn counted_malloc(context: *mut c_void, bytes: isize) -> *mut c_void {
-    let data = required(context.cast())
-        .and_then(|context| context.kind().attempt(|| context.map_counted(bytes)));
-    finish("THRefcountedMapAllocator.malloc", data).cast()
-}
-
-unsafe extern "C-unwind" fn counted_free(context: *mut c_void, data: *mut c_void) {
-    let data = data.cast::<u8>();
-    let unmap = |context: &Context| context.unmap(data.sub(COUNT_BYTES), decref(data));
-    finish("THRefcountedMapAllocator.free", release(context.cast(), data, unmap));
-}
-
-extern "C-unwind" fn refuse_realloc(_: *mut c_void, _: *mut c_void, bytes: isize) -> *mut c_void {
-    let error = error!(NotResizable, "{bytes} bytes were asked for");
-    finish("THMapAllocator.realloc", Err(error.legacy_text("cannot realloc mapped data")))
-}
-
-#[cfg_attr(feature = "th-symbols", unsafe(export_name = "THMapAllocator"))]
-pub static mut MAP_ALLOCATOR: Allocator =
-    Allocator { malloc: Some(plain_malloc), realloc: Some(refuse_realloc), free: Some(plain_free) };
-
-#[cfg_attr(feature = "th-symbols", unsafe(export_name = "THRefcountedMapAllocator"))]
-pub static mut REFCOUNTED_MAP_ALLOCATOR: Allocator = Allocator {
-    malloc: Some(counted_malloc),
-    realloc: Some(refuse_realloc),
-    free: Some(counted_free),
-};
