@@ -27,9 +27,11 @@ pub mod device;
 pub mod mapped;
 pub mod source;
 
-// Layer 4: storages, then tensors.
+// Layer 4: storages, then tensors, then sparse ones.
 pub mod storage;
 pub mod tensor;
+
+pub mod sparse;
 
 // Layer 5: ownership.
 pub mod dlpack;

@@ -24,7 +24,7 @@ pub const TH_READ_ONLY: th_access = 1;
 /// call this library, `longjmp` or throw.
 pub type th_deleter = Option<unsafe extern "C-unwind" fn(context: *mut c_void, data: *mut c_void)>;
 
-fn foreign(
+pub(super) fn foreign(
     memory: th_memory,
     access: th_access,
     deleter: th_deleter,

@@ -14,6 +14,7 @@ mod heap;
 mod mapped;
 mod numpy;
 mod pytorch;
+mod sparse;
 mod storage;
 mod tensor;
 mod types;

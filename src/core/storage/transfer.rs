@@ -77,6 +77,22 @@ pub unsafe fn copy_storage(
     (from, from_type): (*mut RawStorage, DType),
     may_be_longer: bool,
 ) -> Result<()> {
+    let count = count_of_copy(to, from, may_be_longer)?;
+    let both =
+        Elements::leading(to, to_type, &count).zip(Elements::leading(from, from_type, &count));
+    both.map_or(Ok(()), |(to, from)| copy(&to, &from))
+}
+
+/// Checks what [`copy_storage`] would do, and says how many elements it would copy.
+///
+/// # Safety
+/// Both storages are live.
+#[inline(always)]
+pub unsafe fn count_of_copy(
+    to: *mut RawStorage,
+    from: *mut RawStorage,
+    may_be_longer: bool,
+) -> Result<i64> {
     super::check_writable(to)?;
     let (count, available) = ((*to).size as i64, (*from).size as i64);
     if available < count || (available > count && !may_be_longer) {
@@ -84,7 +100,5 @@ pub unsafe fn copy_storage(
             crate::error!(Mismatch, "the target has {count} elements, the source {available}");
         return Err(error.legacy_text("size mismatch").legacy_argument(2));
     }
-    let both =
-        Elements::leading(to, to_type, &count).zip(Elements::leading(from, from_type, &count));
-    both.map_or(Ok(()), |(to, from)| copy(&to, &from))
+    Ok(count)
 }

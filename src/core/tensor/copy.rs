@@ -61,10 +61,19 @@ pub unsafe fn element(tensor: *const RawTensor, dtype: DType, index: &[i64]) -> 
 ///
 /// # Safety
 /// Both tensors are live, with elements of their types.
-pub unsafe fn copy(
+pub unsafe fn copy(to: (*mut RawTensor, DType), from: (*mut RawTensor, DType)) -> Result<()> {
+    sides_of_copy(to, from)?.map_or(Ok(()), |(to, from)| transfer::copy(&to, &from))
+}
+
+/// Checks a copy, and returns the target's and the source's [`elements`].
+///
+/// # Safety
+/// As [`copy`].
+#[inline(always)]
+pub unsafe fn sides_of_copy<'a>(
     (to, to_type): (*mut RawTensor, DType),
     (from, from_type): (*mut RawTensor, DType),
-) -> Result<()> {
+) -> Result<Option<(Elements<'a>, Elements<'a>)>> {
     storage::check_writable((*to).storage)?;
     let (to_sizes, from_sizes) = (layout(to).sizes, layout(from).sizes);
     let (to_count, from_count) = (geometry::count(to_sizes)?, geometry::count(from_sizes)?);
@@ -77,8 +86,7 @@ pub unsafe fn copy(
             Sizes(from_sizes)
         );
     }
-    let both = elements(to, to_type)?.zip(elements(from, from_type)?);
-    both.map_or(Ok(()), |(to, from)| transfer::copy(&to, &from))
+    Ok(elements(to, to_type)?.zip(elements(from, from_type)?))
 }
 
 /// # Safety

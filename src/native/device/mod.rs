@@ -2,6 +2,7 @@
 
 mod cuda;
 mod cuda_cache;
+mod cuda_context;
 mod cuda_stream;
 mod custom;
 mod tensor;

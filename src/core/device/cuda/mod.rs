@@ -6,6 +6,7 @@
 
 mod backend;
 mod context;
+mod current;
 mod ipc;
 mod order;
 mod runtime;
@@ -13,6 +14,7 @@ mod stream;
 mod transfer;
 
 pub use backend::free_mutex;
+pub use current::{memory_info, pop_device, push_device};
 pub use ipc::{IpcHandle, ipc_close, ipc_export, ipc_import};
 pub use order::{check_not_capturing, follow_legacy_stream, queue_of};
 pub use stream::{

@@ -227,6 +227,9 @@ impl Runtime {
             return fail!(Unsupported, "CUDA cannot reach {memory}");
         }
         match self.owner(address)? {
+            Some((owner @ Memory::Cuda(_), _)) if owner != memory => {
+                fail!(BadHandle, "{address:#x} belongs to {owner}, not {memory}")
+            }
             Some((_, block)) if end > block.address + block.requested => fail!(
                 OutOfRange,
                 "{} bytes at offset {} do not fit in the block of {} bytes at {:#x}",

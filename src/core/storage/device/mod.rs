@@ -11,8 +11,8 @@ pub use copy::copy;
 pub use fill::fill;
 
 use super::transfer::{self, Elements};
-use super::{Backing, backing, new_backed};
-use crate::abi::{FreeFn, RawStorage};
+use super::{Backing, Foreign, backing, new_backed};
+use crate::abi::RawStorage;
 use crate::callback::Deleter;
 use crate::device::cuda::{self, Queue};
 use crate::device::custom;
@@ -123,33 +123,24 @@ pub unsafe fn queue_for(stream: usize, storages: &[*mut RawStorage]) -> Result<Q
     Ok(queue)
 }
 
-/// A buffer that the program made on a custom device.
-pub struct Wrapped {
-    pub memory: Memory,
-    pub buffer: *mut c_void,
-    pub is_read_only: bool,
-    /// Called with `context` and `buffer`.
-    pub deleter: Option<FreeFn>,
-    pub context: *mut c_void,
+/// A buffer that the program made on a custom device. The deleter gets it, and not its address.
+struct Wrapped {
+    owner: Foreign,
+    buffer: usize,
 }
-
-// SAFETY: the API tells callers that the deleter may run on any thread.
-unsafe impl Send for Wrapped {}
-// SAFETY: shared references only read the flags.
-unsafe impl Sync for Wrapped {}
 
 impl Backing for Wrapped {
     fn memory(&self) -> Memory {
-        self.memory
+        self.owner.memory
     }
 
     fn is_read_only(&self) -> bool {
-        self.is_read_only
+        self.owner.is_read_only
     }
 
     unsafe fn release(&mut self, data: *mut u8) -> Option<Deleter> {
-        custom::find(self.memory).ok()?.unwrap(data as usize);
-        self.deleter.map(|function| Deleter { function, context: self.context, data: self.buffer })
+        custom::find(self.owner.memory).ok()?.unwrap(data as usize);
+        self.owner.release(self.buffer as *mut u8)
     }
 }
 
@@ -157,8 +148,14 @@ impl Backing for Wrapped {
 ///
 /// # Safety
 /// The buffer holds them until the storage is freed.
-pub unsafe fn wrap(wrapped: Wrapped, dtype: DType, count: isize) -> Result<*mut RawStorage> {
-    let device = custom::find(wrapped.memory)?;
-    let address = device.wrap(wrapped.buffer, dtype.bytes(count)?)?;
+pub unsafe fn wrap(
+    owner: Foreign,
+    buffer: *mut c_void,
+    dtype: DType,
+    count: isize,
+) -> Result<*mut RawStorage> {
+    let device = custom::find(owner.memory)?;
+    let address = device.wrap(buffer, dtype.bytes(count)?)?;
+    let wrapped = Wrapped { owner, buffer: buffer as usize };
     new_backed(address as *mut u8, count, wrapped).inspect_err(|_| device.unwrap(address))
 }

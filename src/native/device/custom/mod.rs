@@ -1,1 +1,151 @@
-//! Devices that the program registers.
+//! Custom devices: their blocks, buffers and caches.
+
+mod ops;
+
+use super::cuda_cache::th_device_stats;
+use super::with_gc;
+use crate::native::boundary::{required, sized, status};
+use crate::native::foreign::{foreign, th_access, th_deleter};
+use crate::native::handles::construct;
+use crate::native::types::{th_dtype, th_memory, th_status, th_storage};
+use std::ffi::c_void;
+use std::ptr::NonNull;
+use thalloc_core::device::custom::{self, Device};
+use thalloc_core::dtype::DType;
+use thalloc_core::error::Result;
+use thalloc_core::memory::Memory;
+use thalloc_core::storage;
+
+fn device(memory: th_memory) -> Result<&'static Device> {
+    custom::find(Memory::from_code(memory)?)
+}
+
+/// Takes a block from a custom device's cache, or gives NULL for 0 bytes. Give it to
+/// `th_device_free`. The host cannot follow its address: that is for `th_device_locate`.
+/// Thread-safe. When memory runs out, the cache is released and this thread's GC hook runs.
+///
+/// # Safety
+/// `out` is writable.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn th_device_alloc(
+    memory: th_memory,
+    bytes: usize,
+    out: *mut *mut c_void,
+) -> th_status {
+    status("th_device_alloc", || {
+        let out = required("out", out)?;
+        let allocate =
+            || device(memory).and_then(|d| if bytes == 0 { Ok(0) } else { d.allocate(bytes) });
+        out.write(with_gc(allocate)? as *mut c_void);
+        Ok(())
+    })
+}
+
+/// Returns a block, or NULL, to its device's cache. Thread-safe. Fails with `TH_ERR_BAD_HANDLE` for
+/// an address that is foreign, freed or inside a block.
+#[unsafe(no_mangle)]
+pub extern "C" fn th_device_free(memory: th_memory, block: *mut c_void) -> th_status {
+    status("th_device_free", || {
+        let device = device(memory)?;
+        if block.is_null() { Ok(()) } else { device.free(block as usize) }
+    })
+}
+
+/// The buffer and byte offset that an address on a custom device stands for, such as one from
+/// `th_tensor_data`. The buffer stays the library's. Thread-safe. Fails with `TH_ERR_BAD_HANDLE` for
+/// an address that is foreign or freed.
+///
+/// # Safety
+/// `buffer` and `offset` are writable.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn th_device_locate(
+    memory: th_memory,
+    address: *const c_void,
+    buffer: *mut *mut c_void,
+    offset: *mut usize,
+) -> th_status {
+    status("th_device_locate", || {
+        let (buffer, offset) = (required("buffer", buffer)?, required("offset", offset)?);
+        let device = device(memory)?;
+        let found =
+            device.block_at(address as usize).and_then(|_| device.locate(address as usize))?;
+        buffer.write(found.buffer);
+        offset.write(found.offset);
+        Ok(())
+    })
+}
+
+/// As `th_storage_adopt`, for the first `count` elements of a buffer that the program made on a
+/// custom device. `deleter` gets `context` and `buffer`; if it is NULL, the buffer is only borrowed.
+///
+/// # Safety
+/// `buffer` holds that many elements for as long as the storage lives. `out` is writable.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn th_device_wrap(
+    dtype: th_dtype,
+    buffer: *mut c_void,
+    count: i64,
+    memory: th_memory,
+    access: th_access,
+    deleter: th_deleter,
+    context: *mut c_void,
+    out: *mut *mut th_storage,
+) -> th_status {
+    construct("th_device_wrap", out, |_| {
+        let (dtype, owner) = (DType::from_code(dtype)?, foreign(memory, access, deleter, context)?);
+        Ok((storage::device::wrap(owner, buffer, dtype, count as isize)?, dtype))
+    })
+}
+
+/// Waits for the work queued on a custom device. Thread-safe. Fails if its callback does.
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn th_device_synchronize(memory: th_memory) -> th_status {
+    status("th_device_synchronize", || device(memory)?.synchronize())
+}
+
+/// Releases a custom device's cached buffers. `released`, which may be NULL, gets the bytes.
+/// Thread-safe. Fails if there is no such device.
+///
+/// # Safety
+/// `released` is NULL or writable.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn th_device_trim(
+    memory: th_memory,
+    released: *mut usize,
+) -> th_status {
+    status("th_device_trim", || {
+        let bytes = device(memory)?.trim()?;
+        NonNull::new(released).inspect(|released| released.write(bytes));
+        Ok(())
+    })
+}
+
+/// Bounds the bytes that a custom device's cache reserves, and trims it if it is over. Live blocks
+/// stay. 0 lifts the bound. Thread-safe. Fails if there is no such device.
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn th_device_set_limit(memory: th_memory, bytes: usize) -> th_status {
+    status("th_device_set_limit", || device(memory)?.set_limit(bytes))
+}
+
+/// As `th_cuda_stats`, for a custom device. Thread-safe. Fails if there is no such device.
+///
+/// # Safety
+/// `stats` has its `size` set, and is writable.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn th_device_get_stats(
+    memory: th_memory,
+    stats: *mut th_device_stats,
+) -> th_status {
+    status("th_device_get_stats", || {
+        let ((stats, size), device) = (sized("stats", stats)?, device(memory)?);
+        stats.write(th_device_stats::new(size, device.stats(), device.limit()));
+        Ok(())
+    })
+}
+
+/// Sets the peaks of a custom device's statistics to the present values. Thread-safe. Fails if
+/// there is no such device.
+#[unsafe(no_mangle)]
+pub extern "C" fn th_device_reset_peaks(memory: th_memory) -> th_status {
+    status("th_device_reset_peaks", || device(memory).map(Device::reset_peaks))
+}
