@@ -31,6 +31,11 @@ struct DLManagedTensorVersioned;
 #define TH_CUDA_SHAREABLE_BY_DEFAULT 2
 
 /**
+ * For `th_device_ops.flags`: each block has a buffer to itself, and so an offset of 0.
+ */
+#define TH_DEVICE_WHOLE_BUFFERS 1
+
+/**
  * The most dimensions that a tensor can be given.
  */
 #define TH_MAX_DIMS 64
@@ -40,6 +45,13 @@ struct DLManagedTensorVersioned;
  * It is a token and not an address, so a released one is always recognised.
  */
 typedef struct th_shared_pool th_shared_pool;
+
+/**
+ * A handle to a sparse tensor: `nnz` entries, each with an index in the leading, sparse
+ * dimensions and a dense slice as its value. Threads may read one together.
+ * It is a token and not an address, so a released one is always recognised.
+ */
+typedef struct th_sparse th_sparse;
 
 /**
  * A handle that owns one reference to a storage: a flat array of elements of one type.
@@ -163,6 +175,85 @@ typedef uint32_t th_access;
  * call this library, `longjmp` or throw.
  */
 typedef void (*th_deleter)(void *context, void *data);
+
+/**
+ * One side of `th_device_ops.copy_rows`: host memory if `host` is not NULL, and else `buffer` from
+ * `offset` on. `pitch` is the bytes from one row to the next.
+ */
+typedef struct th_device_rows {
+  void *buffer;
+  void *host;
+  size_t offset;
+  size_t pitch;
+} th_device_rows;
+
+/**
+ * A device, as callbacks over opaque buffers. Set `size` to `sizeof(th_device_ops)`; later
+ * versions add fields. Sizes and offsets are in bytes, and no size is 0.
+ *
+ * A callback returns `TH_OK`, `TH_ERR_NO_MEMORY`, or a negative code of its own for the error
+ * message. An optional one may be NULL, or return `TH_ERR_UNSUPPORTED` to leave a request to the
+ * others. Work takes effect in the order of the calls, and may be queued, but a callback has
+ * finished with host memory when it returns. Callbacks run on any thread, several at once, with no
+ * lock held. They may call this library for other objects, and must return normally.
+ */
+typedef struct th_device_ops {
+  size_t size;
+  /**
+   * Of a block's offset in its buffer: a power of two from 8 to 1 MiB, or 0 for 256.
+   */
+  size_t alignment;
+  /**
+   * 0 or `TH_DEVICE_WHOLE_BUFFERS`.
+   */
+  uint32_t flags;
+  /**
+   * Makes a buffer. Any value may stand for it, NULL included.
+   */
+  th_status (*allocate)(void *context, size_t bytes, void **buffer);
+  /**
+   * Ends a buffer, after a call to `synchronize`.
+   */
+  void (*release)(void *context, void *buffer, size_t bytes);
+  /**
+   * Copies from the host.
+   */
+  th_status (*write)(void *context, void *to, size_t offset, const void *host, size_t bytes);
+  /**
+   * Copies to the host.
+   */
+  th_status (*read)(void *context, void *host, void *from, size_t offset, size_t bytes);
+  /**
+   * Optional: copies between ranges that do not overlap, perhaps of one buffer.
+   */
+  th_status (*copy)(void *context,
+                    void *to,
+                    size_t to_offset,
+                    void *from,
+                    size_t from_offset,
+                    size_t bytes);
+  /**
+   * Optional: copies `rows` rows of `width` bytes. At most one side is on the host.
+   */
+  th_status (*copy_rows)(void *context,
+                         const struct th_device_rows *to,
+                         const struct th_device_rows *from,
+                         size_t width,
+                         size_t rows);
+  /**
+   * Optional: repeats a pattern of 1, 2, 4 or 8 bytes, which divides `offset` and `bytes`.
+   */
+  th_status (*fill)(void *context,
+                    void *to,
+                    size_t offset,
+                    size_t bytes,
+                    const void *pattern,
+                    size_t pattern_bytes);
+  /**
+   * Optional, for a device that queues work: waits for all of it. It cannot decline.
+   */
+  th_status (*synchronize)(void *context);
+} th_device_ops;
 
 /**
  * One of the three `TH_MAP_` modes, and for `TH_MAP_SHARED` any of the flags after it.
@@ -693,6 +784,36 @@ th_status th_cuda_release_captured(th_memory memory);
 void *th_cuda_free_mutex(void);
 
 /**
+ * Makes the primary context of `device` current on this thread, until `th_cuda_pop_device`. These
+ * two are the only calls that change the caller's context. Fails if there is no such device.
+ */
+th_status th_cuda_push_device(int device);
+
+/**
+ * Restores the context from before this thread's last `th_cuda_push_device`. Fails if the thread
+ * has no context.
+ */
+th_status th_cuda_pop_device(void);
+
+/**
+ * The free and total bytes of `device`, as the driver counts them: the cache is not free.
+ * Thread-safe. Fails if there is no such device.
+ *
+ * # Safety
+ * `free_bytes` and `total_bytes` are writable.
+ */
+th_status th_cuda_memory_info(int device, size_t *free_bytes, size_t *total_bytes);
+
+/**
+ * Where a pointer lives, whoever allocated it: the kind to wrap it as. What the driver does not
+ * know is `TH_MEMORY_HOST`. Thread-safe. Fails for a block of thalloc's that was freed.
+ *
+ * # Safety
+ * `out` is writable.
+ */
+th_status th_cuda_memory_of(const void *pointer, th_memory *out);
+
+/**
  * Keeps the device, pinned or managed block that holds `pointer` from reuse until `stream`, of
  * `device`, has done all that it is given before the block is freed. The stream must live until
  * then, or end through `th_cuda_stream_destroy` or `th_cuda_stream_forget`.
@@ -740,6 +861,124 @@ th_status th_cuda_synchronize(int device, void *stream);
  * Memory that is not thalloc's must hold `bytes` until the copy ends. The two must not overlap.
  */
 th_status th_cuda_copy(void *to, const void *from, size_t bytes, int device, void *stream);
+
+/**
+ * Takes a block from a custom device's cache, or gives NULL for 0 bytes. Give it to
+ * `th_device_free`. The host cannot follow its address: that is for `th_device_locate`.
+ * Thread-safe. When memory runs out, the cache is released and this thread's GC hook runs.
+ *
+ * # Safety
+ * `out` is writable.
+ */
+th_status th_device_alloc(th_memory memory, size_t bytes, void **out);
+
+/**
+ * Returns a block, or NULL, to its device's cache. Thread-safe. Fails with `TH_ERR_BAD_HANDLE` for
+ * an address that is foreign, freed or inside a block.
+ */
+th_status th_device_free(th_memory memory, void *block);
+
+/**
+ * The buffer and byte offset that an address on a custom device stands for, such as one from
+ * `th_tensor_data`. The buffer stays the library's. Thread-safe. Fails with `TH_ERR_BAD_HANDLE` for
+ * an address that is foreign or freed.
+ *
+ * # Safety
+ * `buffer` and `offset` are writable.
+ */
+th_status th_device_locate(th_memory memory, const void *address, void **buffer, size_t *offset);
+
+/**
+ * As `th_storage_adopt`, for the first `count` elements of a buffer that the program made on a
+ * custom device. `deleter` gets `context` and `buffer`; if it is NULL, the buffer is only borrowed.
+ *
+ * # Safety
+ * `buffer` holds that many elements for as long as the storage lives. `out` is writable.
+ */
+th_status th_device_wrap(th_dtype dtype,
+                         void *buffer,
+                         int64_t count,
+                         th_memory memory,
+                         th_access access,
+                         th_deleter deleter,
+                         void *context,
+                         struct th_storage **out);
+
+/**
+ * Waits for the work queued on a custom device. Thread-safe. Fails if its callback does.
+ */
+th_status th_device_synchronize(th_memory memory);
+
+/**
+ * Releases a custom device's cached buffers. `released`, which may be NULL, gets the bytes.
+ * Thread-safe. Fails if there is no such device.
+ *
+ * # Safety
+ * `released` is NULL or writable.
+ */
+th_status th_device_trim(th_memory memory, size_t *released);
+
+/**
+ * Bounds the bytes that a custom device's cache reserves, and trims it if it is over. Live blocks
+ * stay. 0 lifts the bound. Thread-safe. Fails if there is no such device.
+ */
+th_status th_device_set_limit(th_memory memory, size_t bytes);
+
+/**
+ * As `th_cuda_stats`, for a custom device. Thread-safe. Fails if there is no such device.
+ *
+ * # Safety
+ * `stats` has its `size` set, and is writable.
+ */
+th_status th_device_get_stats(th_memory memory, struct th_device_stats *stats);
+
+/**
+ * Sets the peaks of a custom device's statistics to the present values. Thread-safe. Fails if
+ * there is no such device.
+ */
+th_status th_device_reset_peaks(th_memory memory);
+
+/**
+ * Adds a device, and gives the kind of memory that every constructor then takes for it. `ops` is
+ * copied, and each callback gets `context`. Thread-safe. Fails for a bad table. A child forked
+ * later cannot use the device.
+ *
+ * # Safety
+ * `ops` has its `size` set, and `out` is writable. The callbacks and `context` stay valid until
+ * the device is unregistered.
+ */
+th_status th_device_register(const struct th_device_ops *ops, void *context, th_memory *out);
+
+/**
+ * Releases a device's cached buffers and ends it. No callback runs afterwards, and its `memory`
+ * never names another device. No other thread may use it meanwhile. Fails with `TH_ERR_BUSY` while
+ * any of its memory is in use.
+ */
+th_status th_device_unregister(th_memory memory);
+
+/**
+ * As `th_tensor_copy`, in order with the work on `stream`, a `cudaStream_t` of either tensor's
+ * device. Between CUDA, pinned and managed memory, a copy that the driver can express is only
+ * queued; any other waits for the stream, and so fails with `TH_ERR_BUSY` if that is capturing.
+ *
+ * Memory from `th_tensor_new` or `th_storage_new` may be released at once. Keep other memory, such
+ * as a pool's or your own, until the copy has ended.
+ */
+th_status th_tensor_copy_async(struct th_tensor *to, const struct th_tensor *from, void *stream);
+
+/**
+ * As `th_tensor_copy_async`, for whole storages of one length.
+ */
+th_status th_storage_copy_async(struct th_storage *to, const struct th_storage *from, void *stream);
+
+/**
+ * As `th_tensor_fill_raw`, in order with the work on `stream`. A fill of CUDA, pinned or managed
+ * memory is only queued. `value` is read at once. Otherwise as `th_tensor_copy_async`.
+ *
+ * # Safety
+ * `value` points to one element, in host memory.
+ */
+th_status th_tensor_fill_async(struct th_tensor *tensor, const void *value, void *stream);
 
 /**
  * Describes a tensor as a DLPack 1 tensor, with no copy. The caller or its consumer calls the
@@ -1233,6 +1472,175 @@ void *th_numpy_handler(void);
  * `stream` belongs to the device of the block. A failure is only named in `th_last_error`.
  */
 void th_pytorch_record_stream(void *pointer, void *stream);
+
+/**
+ * Makes a sparse tensor with no entries. The first `sparse_dims` of its dimensions, at least one,
+ * are sparse. The caller releases `*out`. Thread-safe. Fails for a bad type, shape or memory.
+ *
+ * # Safety
+ * `sizes` holds `dims` values, and `out` is writable.
+ */
+th_status th_sparse_new(th_dtype dtype,
+                        int32_t sparse_dims,
+                        int32_t dims,
+                        const int64_t *sizes,
+                        th_memory memory,
+                        struct th_sparse **out);
+
+/**
+ * Makes a sparse tensor that shares the elements of `indices`, a `TH_DTYPE_LONG` tensor of sparse
+ * dimensions by `nnz`, and of `values`, which is `nnz` by the dense sizes. If `dims` is 0, each
+ * sparse size is one more than its largest index. The caller releases `*out`. Thread-safe. Fails
+ * for an index out of range, or for parts that differ in `nnz` or memory, or are empty.
+ *
+ * # Safety
+ * `sizes` holds `dims` values, and `out` is writable.
+ */
+th_status th_sparse_from_parts(const struct th_tensor *indices,
+                               const struct th_tensor *values,
+                               int32_t dims,
+                               const int64_t *sizes,
+                               struct th_sparse **out);
+
+/**
+ * Makes a coalesced sparse tensor, in the same memory, with an entry for each index in the first
+ * `sparse_dims` dimensions whose slice is not all zero. The caller releases `*out`. No other
+ * thread may write `dense` meanwhile. Fails for a bad handle or `sparse_dims`.
+ *
+ * # Safety
+ * `out` is writable.
+ */
+th_status th_sparse_from_dense(const struct th_tensor *dense,
+                               int32_t sparse_dims,
+                               struct th_sparse **out);
+
+/**
+ * Makes a contiguous tensor in the same memory: zeros, with each entry added in. The caller
+ * releases `*out`. Fails for a bad handle, an index out of range, or sizes that are too large.
+ *
+ * # Safety
+ * `out` is writable.
+ */
+th_status th_sparse_to_dense(const struct th_sparse *sparse, struct th_tensor **out);
+
+/**
+ * Makes a copy that shares nothing, with values of `dtype`, in `memory`. The caller releases
+ * `*out`. Fails as `th_tensor_convert` does.
+ *
+ * # Safety
+ * `out` is writable.
+ */
+th_status th_sparse_convert(const struct th_sparse *sparse,
+                            th_dtype dtype,
+                            th_memory memory,
+                            struct th_sparse **out);
+
+/**
+ * As `th_sparse_convert`, with the tensor's own type and kind of memory.
+ *
+ * # Safety
+ * `out` is writable.
+ */
+th_status th_sparse_clone(const struct th_sparse *sparse, struct th_sparse **out);
+
+/**
+ * Makes a copy whose entries are in row-major order, with those that share an index summed in the
+ * order that they had. The caller releases `*out`. Fails for a bad handle or an index out of range.
+ *
+ * # Safety
+ * `out` is writable.
+ */
+th_status th_sparse_coalesce(const struct th_sparse *sparse, struct th_sparse **out);
+
+/**
+ * Makes a tensor with two sparse, or two dense, dimensions swapped. It shares the values. The
+ * caller releases `*out`. Fails for a bad handle or dimension, or for one dimension of each kind.
+ *
+ * # Safety
+ * `out` is writable.
+ */
+th_status th_sparse_transpose(const struct th_sparse *sparse,
+                              int32_t dim_a,
+                              int32_t dim_b,
+                              struct th_sparse **out);
+
+/**
+ * Gives a tensor new sizes, and keeps its entries. If it has any, only the sparse sizes can change,
+ * and it fails if an index would be out of range. No other thread may use the tensor meanwhile.
+ *
+ * # Safety
+ * `sizes` holds `dims` values.
+ */
+th_status th_sparse_resize(struct th_sparse *sparse,
+                           int32_t sparse_dims,
+                           int32_t dims,
+                           const int64_t *sizes);
+
+/**
+ * Checks the indices again after they were written, and updates the coalesced flag. No other
+ * thread may use the tensor meanwhile. Fails for a bad handle or an index out of range.
+ */
+th_status th_sparse_validate(struct th_sparse *sparse);
+
+/**
+ * Makes a view of the indices: sparse dimensions by `nnz`, or empty. After writing to it, call
+ * `th_sparse_validate`. The caller releases `*out`. Fails for a bad handle.
+ *
+ * # Safety
+ * `out` is writable.
+ */
+th_status th_sparse_indices(const struct th_sparse *sparse, struct th_tensor **out);
+
+/**
+ * Makes a view of the values: `nnz` by the dense sizes, or empty. The caller releases `*out`.
+ * Fails for a bad handle.
+ *
+ * # Safety
+ * `out` is writable.
+ */
+th_status th_sparse_values(const struct th_sparse *sparse, struct th_tensor **out);
+
+/**
+ * Ends a sparse tensor, on any thread. Views of its parts live on. Fails, harmlessly, for a handle
+ * that is NULL or was released.
+ */
+th_status th_sparse_release(struct th_sparse *sparse);
+
+/**
+ * The number of entries, repeats included, or -1 for a bad handle.
+ */
+int64_t th_sparse_nnz(const struct th_sparse *sparse);
+
+/**
+ * The number of sparse dimensions, which come first, or -1 for a bad handle.
+ */
+int32_t th_sparse_sparse_dims(const struct th_sparse *sparse);
+
+/**
+ * The number of dense dimensions, or -1 for a bad handle.
+ */
+int32_t th_sparse_dense_dims(const struct th_sparse *sparse);
+
+/**
+ * The sparse sizes, then the dense ones. The tensor owns them, and they are valid until it is
+ * resized or ends. NULL for a bad handle.
+ */
+const int64_t *th_sparse_sizes(const struct th_sparse *sparse);
+
+/**
+ * The type of the values, or -1 for a bad handle.
+ */
+th_dtype th_sparse_dtype(const struct th_sparse *sparse);
+
+/**
+ * Where the indices and values are, or `TH_MEMORY_INVALID` for a bad handle.
+ */
+th_memory th_sparse_memory(const struct th_sparse *sparse);
+
+/**
+ * Whether the entries are in row-major order with no repeats. False for a bad handle.
+ */
+bool th_sparse_is_coalesced(const struct th_sparse *sparse);
 
 /**
  * Makes a resizable storage of `count` uninitialised elements. The caller releases `*out`.
