@@ -14,9 +14,10 @@ pub mod memory;
 pub mod sync;
 pub mod sys;
 
-// Layer 1: calls into foreign code, and shape arithmetic.
+// Layer 1: calls into foreign code, shape arithmetic, and events.
 pub mod callback;
 pub mod geometry;
+pub mod observe;
 
 // Layer 2: the heap and the copy loops.
 pub mod heap;

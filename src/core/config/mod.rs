@@ -1,8 +1,10 @@
 //! Options: one table, read from the environment on first use and changed through the API.
 
+mod names;
 mod parse;
 mod table;
 
+pub use names::{find, nearest};
 pub use parse::{parse_size, parse_switch};
 pub use table::*;
 
@@ -10,6 +12,7 @@ use crate::error::Escaped;
 use crate::sync::{AtomicUsize, Once, Relaxed};
 use crate::sys;
 use std::ffi::CStr;
+use std::fmt;
 
 /// The value of a limit that is not set.
 pub const UNLIMITED: usize = usize::MAX;
@@ -22,20 +25,75 @@ pub enum Kind {
     Limit,
     /// 0 or 1.
     Switch,
+    /// A switch, or 2 for this word.
+    Mode(&'static str),
     /// The index of one of these words.
     Choice(&'static [&'static str]),
+    /// The name of a file, which [`Setting::with_path`] reads. It has no number.
+    Path,
+}
+
+impl Kind {
+    /// Reads a value as people type it: in any case, and with spaces or quotes around it.
+    pub fn parse(self, text: &[u8]) -> Option<usize> {
+        let text = parse::unquoted(std::str::from_utf8(text).ok()?);
+        let switch = parse_switch(text).map(usize::from);
+        match self {
+            Kind::Size => parse_size(text),
+            Kind::Limit => parse_size(text).map(|bytes| if bytes == 0 { UNLIMITED } else { bytes }),
+            Kind::Switch => switch,
+            Kind::Mode(word) => switch.or(word.eq_ignore_ascii_case(text).then_some(2)),
+            Kind::Choice(words) => {
+                let text = switch.map_or(text, |on| ["0", "1"][on]);
+                words.iter().position(|word| word.eq_ignore_ascii_case(text))
+            }
+            Kind::Path => Some(0),
+        }
+    }
+
+    /// Writes a value so that [`Kind::parse`] reads it back.
+    pub fn show(self, value: usize, out: &mut impl fmt::Write) -> fmt::Result {
+        match (self, value) {
+            (Kind::Limit, UNLIMITED) => out.write_str("0"),
+            (Kind::Mode(word), 2) => out.write_str(word),
+            (Kind::Choice(words), _) => out.write_str(words[value]),
+            (Kind::Path, _) => Ok(()),
+            _ => write!(out, "{value}"),
+        }
+    }
+}
+
+/// Says what values there are.
+impl fmt::Display for Kind {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Kind::Size | Kind::Limit => out.write_str("a size such as 512M or 0.5GiB"),
+            Kind::Switch => out.write_str("1 or 0"),
+            Kind::Mode(word) => write!(out, "1, 0 or {word}"),
+            Kind::Choice(words) => {
+                out.write_str("one of ")?;
+                let comma = |index| if index == 0 { "" } else { ", " };
+                words
+                    .iter()
+                    .enumerate()
+                    .try_for_each(|(at, word)| write!(out, "{}{word}", comma(at)))
+            }
+            Kind::Path => out.write_str("the name of a file"),
+        }
+    }
 }
 
 pub struct Setting {
     pub variable: &'static CStr,
     pub kind: Kind,
+    pub default: usize,
     pub help: &'static str,
     value: AtomicUsize,
 }
 
 impl Setting {
     const fn new(variable: &'static CStr, kind: Kind, default: usize, help: &'static str) -> Self {
-        Setting { variable, kind, help, value: AtomicUsize::new(default) }
+        Setting { variable, kind, default, help, value: AtomicUsize::new(default) }
     }
 
     /// The current value. [`load`] must have run.
@@ -47,49 +105,38 @@ impl Setting {
     /// Overrides the default and the environment.
     pub fn set(&self, value: usize) {
         load();
-        self.store(value);
-    }
-
-    fn store(&self, value: usize) {
         let unlimited = matches!(self.kind, Kind::Limit) && value == 0;
         self.value.store(if unlimited { UNLIMITED } else { value }, Relaxed);
     }
 
-    fn parse(&self, text: &[u8]) -> Option<usize> {
-        let text = std::str::from_utf8(text).ok()?.trim();
-        match self.kind {
-            Kind::Size | Kind::Limit => parse_size(text),
-            Kind::Switch => parse_switch(text).map(usize::from),
-            Kind::Choice(words) => words.iter().position(|word| word.eq_ignore_ascii_case(text)),
-        }
+    /// Lends the file that the environment names to `read`. A privileged process names none, or
+    /// its user could have it overwrite any file.
+    pub fn with_path<T>(&self, read: impl FnOnce(&CStr) -> T) -> Option<T> {
+        let mut path = crate::error::Text::<4097>::EMPTY;
+        sys::environment(self.variable, |text| path.push(text.trim_ascii()));
+        (!path.as_bytes().is_empty() && !sys::is_privileged()).then(|| read(path.as_c_str()))
     }
 
     fn read_variable(&self, text: &[u8]) {
         if text.trim_ascii().is_empty() {
             return;
         }
-        if let Some(value) = self.parse(text) {
-            return self.store(value);
+        if let Some(value) = self.kind.parse(text) {
+            return self.value.store(value, Relaxed);
         }
-        let (name, text) = (Escaped(self.variable.to_bytes()), Escaped(text));
-        let warn = |expected: std::fmt::Arguments<'_>| {
-            sys::warn(format_args!("{name}=\"{text}\" is not {expected}; using the default"));
-        };
-        match self.kind {
-            Kind::Size | Kind::Limit => warn(format_args!("a size such as 512M or 0.5GiB")),
-            Kind::Switch => warn(format_args!("1 or 0")),
-            Kind::Choice(words) => warn(format_args!("one of {words:?}")),
-        }
+        let (name, text, kind) = (Escaped(self.variable.to_bytes()), Escaped(text), self.kind);
+        sys::warn(format_args!("{name}=\"{text}\" is not {kind}; using the default"));
     }
 }
 
 /// Reads the environment, the first time it is called.
 pub fn load() {
     extern "C" fn read_environment() {
-        CACHE.store((sys::physical_memory() / 8).max(CACHE.get()));
-        for setting in ALL {
+        CACHE.value.fetch_max(sys::physical_memory() / 8, Relaxed);
+        for setting in ALL.iter().filter(|setting| !matches!(setting.kind, Kind::Path)) {
             sys::environment(setting.variable, |text| setting.read_variable(text));
         }
+        sys::each_variable_name(names::warn_if_unknown);
     }
     static LOADED: Once = Once::new();
     LOADED.call(read_environment);

@@ -1,5 +1,12 @@
 //! Reads values as people type them.
 
+/// Without the spaces around it, or the quotes that a file of variables passes on.
+pub fn unquoted(text: &str) -> &str {
+    let text = text.trim();
+    let inside = |quote| text.strip_prefix(quote)?.strip_suffix(quote);
+    inside('"').or_else(|| inside('\'')).map_or(text, str::trim)
+}
+
 /// Reads `512M`, `512MiB`, `512 mb`, `0.5G` or `536870912`. Units are binary.
 pub fn parse_size(text: &str) -> Option<usize> {
     let text = text.trim();

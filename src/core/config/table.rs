@@ -2,6 +2,10 @@
 
 use super::{Kind, Setting, UNLIMITED};
 
+/// The values of a [`Kind::Mode`] that are its word.
+pub const DEBUG_ABORT: usize = 2;
+pub const STATS_JSON: usize = 2;
+
 macro_rules! settings {
     ($($name:ident: $variable:literal, $kind:expr, $default:expr, $help:literal;)+) => {
         $(#[doc = $help]
@@ -27,4 +31,20 @@ settings! {
     CUDA_VMM: c"THALLOC_CUDA_VMM", Kind::Choice(&["auto", "0", "1"]), 0,
         "Grow device memory by virtual memory mapping. With auto, native calls do and THC calls \
          do not.";
+    STATS: c"THALLOC_STATS", Kind::Mode("json"), 0,
+        "Print the statistics to stderr at exit: as a table with 1, or as JSON.";
+    DEBUG: c"THALLOC_DEBUG", Kind::Mode("abort"), 0,
+        "Check for double frees, overruns, writes after free and leaks. With abort, the first \
+         fault ends the program.";
+    QUARANTINE: c"THALLOC_QUARANTINE", Kind::Size, 256 << 20,
+        "Freed bytes that checking mode keeps from reuse, to see them written or freed again.";
+    TRACE: c"THALLOC_TRACE", Kind::Path, 0,
+        "File to record events to; %p stands for the process id.";
+    TRACE_SAMPLE: c"THALLOC_TRACE_SAMPLE", Kind::Size, 256 << 10,
+        "A recording has the call stack of each block this large, and of one smaller block in \
+         this many bytes; 0 means of every block.";
+    TRACE_LIMIT: c"THALLOC_TRACE_LIMIT", Kind::Limit, UNLIMITED,
+        "Size of the file at which a recording stops; 0 means none.";
+    MARK: c"THALLOC_MARK", Kind::Path, 0,
+        "File to create when the library is first used. It tells thalloc run that it was.";
 }

@@ -4,9 +4,10 @@ use super::classes::{self, Class, Entry, SMALL_MAX};
 use super::large::{self, Loose};
 use super::local::ThreadCache;
 use super::pressure::{self, Attempt};
-use super::{ALIGNED_ABOVE, WIDE_ALIGNMENT, central, count, reclaim, threads};
+use super::{ALIGNED_ABOVE, WIDE_ALIGNMENT, central, count, reclaim, stats, threads, watch};
 use crate::config::HUGE_PAGES;
 use crate::error::Result;
+use crate::observe::Role;
 use crate::sys::{self, malloc};
 use std::ptr::null_mut;
 
@@ -28,6 +29,9 @@ pub struct Acquired {
 pub fn block(bytes: usize, alignment: usize, attempt: Attempt) -> Result<Acquired> {
     if bytes == 0 {
         return Ok(Acquired { block: null_mut(), is_new: false });
+    }
+    if watch::is_due() {
+        return watch::alloc(bytes, alignment, attempt, Role::Data);
     }
     let cache = threads::attend();
     pressure::check_soft_limit(bytes, attempt)?;
@@ -79,6 +83,7 @@ pub fn obtain(
         unsafe { malloc::free(block) };
         return Err(Refusal::Limit);
     }
+    stats::count_miss();
     Ok(Acquired { block, is_new: true })
 }
 
@@ -142,7 +147,9 @@ fn refill_from_malloc(cache: &ThreadCache, class: Class) {
         }
         // Handed out in address order, which the CPU's prefetcher follows.
         std::slice::from_raw_parts_mut(bin.bottom, made).reverse();
-        stock(cache, class, made);
+        if stock(cache, class, made) {
+            stats::count_miss();
+        }
     }
 }
 

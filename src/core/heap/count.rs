@@ -13,12 +13,15 @@ struct Totals {
     /// In the caches that all threads share.
     shared: AtomicUsize,
     peak_charged: AtomicUsize,
+    /// The peak in the statistics: it takes in foreign bytes, and can be reset.
+    reported_peak: AtomicUsize,
 }
 
 static TOTALS: Padded<Totals> = Padded(Totals {
     charged: AtomicUsize::new(0),
     shared: AtomicUsize::new(0),
     peak_charged: AtomicUsize::new(0),
+    reported_peak: AtomicUsize::new(0),
 });
 
 /// What custom allocators have reported through `THHeapUpdate`.
@@ -30,6 +33,7 @@ fn with_foreign(bytes: usize) -> usize {
 
 pub fn add_foreign(bytes: isize) {
     let _ = FOREIGN.fetch_update(Relaxed, Relaxed, |sum| Some(sum.saturating_add(bytes)));
+    note_peak(charged_bytes());
 }
 
 /// Live bytes over all threads. Exact while no other thread is in a call.
@@ -83,6 +87,17 @@ fn note_peak(charged: usize) {
     if charged > peak_charged_bytes() {
         TOTALS.peak_charged.store(charged, Relaxed);
     }
+    if with_foreign(charged) > reported_peak() {
+        TOTALS.reported_peak.fetch_max(with_foreign(charged), Relaxed);
+    }
+}
+
+pub fn reported_peak() -> usize {
+    TOTALS.reported_peak.load(Relaxed)
+}
+
+pub fn reset_reported_peak() {
+    TOTALS.reported_peak.store(live_at_most(), Relaxed);
 }
 
 fn charge_within(bytes: usize, limit: impl Fn() -> usize) -> bool {

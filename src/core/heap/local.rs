@@ -35,6 +35,10 @@ pub struct ThreadCache {
     /// The last request to empty the bins that this thread obeyed.
     pub epoch: Cell<u64>,
     pub last_tick: Cell<u64>,
+    /// Calls until the next tick, while observers make every call look due.
+    pub watched_calls: Cell<u64>,
+    /// Allocations that had to ask `malloc`.
+    pub misses: AtomicU64,
     pub bins: [Bin; CLASSES],
 }
 

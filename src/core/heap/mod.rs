@@ -8,6 +8,7 @@
 
 mod acquire;
 mod central;
+mod checked;
 mod classes;
 mod count;
 mod large;
@@ -17,17 +18,24 @@ mod reclaim;
 mod release;
 mod resize;
 mod shell;
+mod stats;
 mod threads;
+mod watch;
 
+pub use checked::capacity;
 pub use count::{cached_bytes, live_bytes};
 pub use pressure::{Attempt, count_foreign, give_up, set_soft_limit, with_gc};
 pub use reclaim::{set_cache_bound, set_limit, trim};
 pub use resize::try_realloc;
 pub use shell::{SHELL_DIMS, alloc_bare_tensor, alloc_shape_array, alloc_tensor, free_tensor};
+pub use stats::{Stats, reset_peak, stats};
+pub use threads::close_fast_paths;
 
+use crate::abi::RawStorage;
 use crate::config;
 use crate::error::Result;
 use crate::fail;
+use crate::observe::{self, Role};
 use crate::sync::Once;
 use crate::sys::{self, malloc};
 
@@ -41,13 +49,15 @@ pub fn start() {
         config::load();
         malloc::identify();
         classes::build();
-        sys::at_fork(lock_all, unlock_all, unlock_all);
+        sys::at_fork(lock_all, unlock_all, begin_child);
+        observe::start();
     }
     static STARTED: Once = Once::new();
     STARTED.call(initialise);
 }
 
 unsafe extern "C" fn lock_all() {
+    observe::lock_for_fork();
     threads::lock_for_fork();
     central::lock_for_fork();
     large::lock_for_fork();
@@ -57,6 +67,12 @@ unsafe extern "C" fn unlock_all() {
     large::unlock_after_fork();
     central::unlock_after_fork();
     threads::unlock_after_fork();
+    observe::unlock_after_fork();
+}
+
+unsafe extern "C" fn begin_child() {
+    unlock_all();
+    observe::begin_child();
 }
 
 /// One attempt at a block. Zero bytes give null.
@@ -66,6 +82,22 @@ pub fn try_alloc(bytes: usize, attempt: Attempt) -> Result<*mut u8> {
         Some(block) => Ok(block),
         None => acquire::block(bytes, 1, attempt).map(|got| got.block),
     }
+}
+
+/// As [`try_alloc`], for a storage's header, which reports can then tell from other blocks.
+#[inline(always)]
+pub fn try_alloc_storage(attempt: Attempt) -> Result<*mut RawStorage> {
+    #[inline(never)]
+    fn slowly(attempt: Attempt) -> Result<*mut u8> {
+        let got = match watch::is_due() {
+            true => watch::alloc(size_of::<RawStorage>(), 1, attempt, Role::Storage),
+            false => acquire::block(size_of::<RawStorage>(), 1, attempt),
+        };
+        got.map(|got| got.block)
+    }
+    local::pop(size_of::<RawStorage>())
+        .map_or_else(|| slowly(attempt), Ok)
+        .map(|block| block.cast())
 }
 
 /// A block, with the help of the GC hook if need be. Zero bytes give null.

@@ -1,9 +1,12 @@
 //! When the GC hook runs: at the soft limit, and when memory runs out.
 
-use super::{count, reclaim, threads};
+use super::{count, reclaim, stats, threads};
 use crate::callback::gc;
 use crate::config::{LIMIT, SOFT_LIMIT, UNLIMITED};
 use crate::error::{Error, Result};
+use crate::memory::Memory::Host;
+use crate::observe::{self, Event, Kind};
+use crate::sync::Relaxed;
 use crate::sys::malloc;
 use std::cell::Cell;
 
@@ -31,6 +34,8 @@ thread_local! {
     /// The configured soft limit that this thread started from, and what it has grown to.
     static THRESHOLD: Cell<(usize, usize)> = const { Cell::new((0, 0)) };
     static CAUSE: Cell<Cause> = const { Cell::new(Cause::Exhausted) };
+    /// The bytes that the heap refused in the last attempt, or 0.
+    static REFUSED: Cell<usize> = const { Cell::new(0) };
 }
 
 fn threshold() -> usize {
@@ -72,12 +77,26 @@ pub fn check_soft_limit(bytes: usize, attempt: Attempt) -> Result<()> {
     Ok(())
 }
 
+/// Runs this thread's hook, and says whether it did.
+fn run_hook() -> bool {
+    if !gc::has_hook() {
+        return false;
+    }
+    stats::GC_CALLS.fetch_add(1, Relaxed);
+    observe::emit(&[Event::bare(Kind::GcStarted, Host)]);
+    let refused = REFUSED.get();
+    let has_run = gc::run_hook();
+    REFUSED.set(refused);
+    observe::emit(&[Event::bare(Kind::GcEnded, Host)]);
+    has_run
+}
+
 /// Runs the hook, ahead of allocating `pending` bytes.
 fn collect(pending: usize) {
     let before = threshold();
     // Raised first: that bounds recursion, and holds if the hook never returns.
     set_threshold(before.saturating_add((before / 5 * 2).max(1)));
-    gc::run_hook();
+    run_hook();
     if count::live_bytes().saturating_add(pending) <= before / 5 * 4 {
         set_threshold(before);
     }
@@ -87,6 +106,8 @@ fn collect(pending: usize) {
 pub fn count_foreign(bytes: isize) {
     super::start();
     count::add_foreign(bytes);
+    let (more, less) = (bytes.max(0).unsigned_abs(), bytes.min(0).unsigned_abs());
+    observe::emit(&[Event { bytes: more, old_bytes: less, ..Event::bare(Kind::Counted, Host) }]);
     if bytes > 0 && count::is_at_limit() {
         threads::request_emptying();
     }
@@ -118,10 +139,15 @@ pub fn with_gc<T>(operation: impl Fn(Attempt) -> Result<T> + Copy) -> Result<T> 
 fn recover<T>(operation: impl Fn(Attempt) -> Result<T>) -> Result<T> {
     let mut remedies = Remedies::default();
     while remedies.apply_next() {
+        REFUSED.set(0);
         match operation(Attempt::Plain) {
             Err(Error::NoMemory) => {}
             outcome => return outcome,
         }
+    }
+    if let bytes @ 1.. = REFUSED.take() {
+        stats::FAILURES.fetch_add(1, Relaxed);
+        observe::emit(&[Event::failed(Host, bytes)]);
     }
     Err(Error::NoMemory)
 }
@@ -140,7 +166,7 @@ impl Remedies {
             Cause::SoftLimit(bytes) => collect(bytes),
             Cause::Exhausted => {
                 if std::mem::replace(&mut self.released, true)
-                    && (std::mem::replace(&mut self.collected, true) || !gc::run_hook())
+                    && (std::mem::replace(&mut self.collected, true) || !run_hook())
                 {
                     return false;
                 }
@@ -157,6 +183,7 @@ impl Remedies {
 #[cold]
 #[track_caller]
 pub fn exhausted(verb: &str, bytes: usize, by_limit: bool) -> Error {
+    REFUSED.set(bytes);
     let (live, limit) = (count::live_bytes(), LIMIT.get());
     let start = format_args!("not enough memory: you tried to {verb} {bytes} bytes");
     if by_limit && limit != UNLIMITED {

@@ -2,8 +2,9 @@
 
 use super::large::{self, Loose};
 use super::local::ThreadCache;
-use super::{central, count, threads};
+use super::{central, count, threads, watch};
 use crate::config::{CACHE, LIMIT};
+use crate::observe::{self, CHECKING};
 use crate::sync::{AtomicU64, Relaxed};
 use crate::sys::malloc;
 
@@ -17,7 +18,7 @@ const HEADROOM_BYTES: usize = 8 << 20;
 static NEXT_DECAY: AtomicU64 = AtomicU64::new(0);
 
 pub fn cache_bound() -> usize {
-    if malloc::is_watched() { 0 } else { CACHE.get() }
+    if malloc::is_watched() || observe::is_on(CHECKING) { 0 } else { CACHE.get() }
 }
 
 /// Whether taking `bytes` more from `malloc` would leave the process holding too much more than
@@ -75,7 +76,11 @@ pub fn decay(now: u64) {
 pub fn release_caches() -> usize {
     threads::request_emptying();
     let own = ThreadCache::current().map_or(0, threads::empty);
-    own + central::free_all() + return_large(u64::MAX)
+    let quarantined =
+        if observe::is_on(CHECKING) { observe::lock().shrink_quarantine(0) } else { 0 };
+    let freed = own + quarantined + central::free_all() + return_large(u64::MAX);
+    watch::record_level(usize::MAX);
+    freed
 }
 
 /// Gives cached memory back to the system, and returns its bytes. Other threads give back their

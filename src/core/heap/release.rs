@@ -3,13 +3,16 @@
 use super::classes::{self, Class, Entry, USABLE_MAX};
 use super::large::{self, Loose};
 use super::local::ThreadCache;
-use super::{acquire, count, reclaim, threads};
+use super::{acquire, count, reclaim, threads, watch};
 use crate::sys::{self, malloc};
 
 /// # Safety
 /// `block` is a live `malloc` block, which is not used again.
 #[inline(never)]
 pub unsafe fn block(block: *mut u8) {
+    if watch::is_due() {
+        return watch::free(block);
+    }
     let cache = threads::attend();
     if let Some(cache) = cache {
         cache.frees.add(1);

@@ -3,7 +3,7 @@
 use super::acquire::{self, REMAP_MIN, Refusal};
 use super::classes::SMALL_MAX;
 use super::pressure::{self, Attempt};
-use super::{ALIGNED_ABOVE, WIDE_ALIGNMENT, count, large, reclaim, threads};
+use super::{ALIGNED_ABOVE, WIDE_ALIGNMENT, count, large, reclaim, threads, watch};
 use crate::error::Result;
 use crate::sys::malloc;
 use std::cell::Cell;
@@ -33,10 +33,15 @@ pub unsafe fn try_realloc(block: *mut u8, bytes: usize, attempt: Attempt) -> Res
         super::free(block);
         return Ok(null_mut());
     }
+    if watch::is_due() {
+        return watch::realloc(block, bytes, attempt);
+    }
     let usable = malloc::usable_size(block);
     let is_aligned = block.addr().is_multiple_of(WIDE_ALIGNMENT);
     let may_stay = bytes <= usable && (is_aligned || bytes <= ALIGNED_ABOVE);
-    if may_stay && (usable <= 2 * bytes + KEPT_SLACK || continues_growth(block, bytes)) {
+    // Spare room would hide an overrun from Valgrind and AddressSanitizer.
+    let is_snug = || usable <= 2 * bytes + KEPT_SLACK || continues_growth(block, bytes);
+    if may_stay && !malloc::is_watched() && is_snug() {
         return Ok(block);
     }
     if bytes <= SMALL_MAX
@@ -73,8 +78,8 @@ fn continues_growth(block: *mut u8, bytes: usize) -> bool {
 }
 
 /// Growth by tiny steps takes linear time only if each move adds a fraction of the size.
-fn with_headroom(bytes: usize, usable: usize) -> usize {
-    if bytes <= usable.max(SMALL_MAX) {
+pub fn with_headroom(bytes: usize, usable: usize) -> usize {
+    if bytes <= usable.max(SMALL_MAX) || malloc::is_watched() {
         return bytes;
     }
     bytes.max(usable + usable / if usable < 4 << 20 { 8 } else { 64 })

@@ -3,7 +3,7 @@
 
 use super::classes::SHELL;
 use super::local::ThreadCache;
-use super::{Attempt, acquire, central, pressure, release, threads};
+use super::{Attempt, acquire, central, pressure, release, threads, watch};
 use crate::abi::RawTensor;
 use crate::error::Result;
 use crate::sys::malloc;
@@ -42,7 +42,12 @@ fn pop_after_refill(attempt: Attempt) -> Result<Option<*mut RawTensor>> {
 /// A size or stride array, large enough to be part of a shell later.
 #[inline(always)]
 pub fn alloc_shape_array(dims: usize, attempt: Attempt) -> Result<*mut i64> {
-    super::try_alloc(dims.max(SHELL_DIMS) * size_of::<i64>(), attempt).map(|block| block.cast())
+    super::try_alloc(array_bytes(dims), attempt).map(|block| block.cast())
+}
+
+#[inline(always)]
+pub fn array_bytes(dims: usize) -> usize {
+    dims.max(SHELL_DIMS) * size_of::<i64>()
 }
 
 /// A header whose `size` and `stride` have room for `dims`. Nothing else is initialised.
@@ -58,6 +63,9 @@ pub fn alloc_tensor(dims: usize, attempt: Attempt) -> Result<*mut RawTensor> {
 
 #[inline(never)]
 fn assemble(dims: usize, attempt: Attempt) -> Result<*mut RawTensor> {
+    if watch::is_due() {
+        return watch::alloc_tensor(dims.max(1), attempt);
+    }
     if dims <= SHELL_DIMS
         && let Some(shell) = pop_after_refill(attempt)?
     {
@@ -84,9 +92,13 @@ fn new_header(attempt: Attempt) -> Result<*mut RawTensor> {
 /// A header whose `size` and `stride` are null. Nothing else is initialised.
 #[inline(always)]
 pub fn alloc_bare_tensor(attempt: Attempt) -> Result<*mut RawTensor> {
-    let Some(tensor) = pop().map_or_else(|| pop_after_refill(attempt), |shell| Ok(Some(shell)))?
-    else {
-        return new_header(attempt);
+    let tensor = match pop() {
+        Some(shell) => shell,
+        None if watch::is_due() => return watch::alloc_tensor(0, attempt),
+        None => match pop_after_refill(attempt)? {
+            Some(shell) => shell,
+            None => return new_header(attempt),
+        },
     };
     // The arrays wait on top of their bin for the resize that usually comes next.
     // SAFETY: the shell and its arrays are ours.
@@ -137,6 +149,9 @@ pub unsafe fn free_tensor(tensor: *mut RawTensor) {
 /// As [`free_tensor`].
 #[inline(never)]
 unsafe fn free_tensor_slowly(tensor: *mut RawTensor) {
+    if watch::is_due() {
+        return watch::free_tensor(tensor);
+    }
     if let Some(cache) = threads::attend().filter(|cache| cache.is_open.get())
         && let Some(bytes) = weigh(tensor, malloc::usable_size)
         && release::into_bin(cache, SHELL, tensor.cast(), bytes)
@@ -148,7 +163,7 @@ unsafe fn free_tensor_slowly(tensor: *mut RawTensor) {
 
 /// # Safety
 /// As [`free_tensor`].
-unsafe fn free_parts(tensor: *mut RawTensor) {
+pub unsafe fn free_parts(tensor: *mut RawTensor) {
     super::free((*tensor).stride.cast());
     super::free((*tensor).size.cast());
     super::free(tensor.cast());

@@ -3,11 +3,11 @@
 
 use super::classes::{self, CLASSES, Class, Entry};
 use super::local::{Bin, Meter, ThreadCache};
-use super::{central, count, reclaim};
+use super::{central, count, reclaim, stats};
 use crate::callback::gc;
-use crate::error;
 use crate::sync::{self, AtomicU64, AtomicUsize, Mutex, Relaxed, SeqCst};
 use crate::sys::{self, ExitHook, malloc};
+use crate::{error, observe};
 use std::cell::Cell;
 use std::ffi::c_void;
 use std::ptr::null_mut;
@@ -34,10 +34,18 @@ static ON_EXIT: ExitHook = ExitHook::new(detach);
 #[inline]
 pub fn attend<'a>() -> Option<&'a ThreadCache> {
     let cache = ThreadCache::current().or_else(attach)?;
-    if cache.allocs.is_due() || cache.frees.is_due() {
+    if (cache.allocs.is_due() || cache.frees.is_due()) && !is_only_watched(cache) {
         tick(cache);
     }
     Some(cache)
+}
+
+/// Whether a call is due for no other reason than that observers keep the fast paths closed.
+#[inline]
+fn is_only_watched(cache: &ThreadCache) -> bool {
+    let left = cache.watched_calls.get();
+    cache.watched_calls.set(left.saturating_sub(1));
+    left > 0 && cache.epoch.get() == EPOCH.load(SeqCst)
 }
 
 #[cold]
@@ -53,7 +61,9 @@ fn tick(cache: &ThreadCache) {
     if cache.epoch.replace(epoch) != epoch || !cache.is_open.get() {
         empty(cache);
     }
-    if !cache.is_open.get() {
+    let is_watched = observe::is_active();
+    cache.watched_calls.set(if is_watched && cache.is_open.get() { calls } else { 0 });
+    if !cache.is_open.get() || is_watched {
         interrupt(cache);
     }
     gc::forget_abandoned_run();
@@ -95,9 +105,22 @@ pub fn spill(cache: &ThreadCache, class: Class, count: usize) {
     }
 }
 
+pub fn spill_all(cache: &ThreadCache) {
+    for (class, bin) in cache.bins.iter().enumerate() {
+        if !bin.entries().is_empty() {
+            spill(cache, class, bin.entries().len());
+        }
+    }
+}
+
 /// Makes every thread empty its bins at its next call.
 pub fn request_emptying() {
     EPOCH.fetch_add(1, SeqCst);
+    for_each(interrupt);
+}
+
+/// Sends every thread's next call down the slow path, where it finds that it is observed.
+pub fn close_fast_paths() {
     for_each(interrupt);
 }
 
@@ -113,7 +136,7 @@ pub fn is_alone() -> bool {
     REGISTRY.lock().len() == usize::from(ThreadCache::current().is_some())
 }
 
-fn for_each(mut visit: impl FnMut(&ThreadCache)) {
+pub fn for_each(mut visit: impl FnMut(&ThreadCache)) {
     // SAFETY: a cache leaves the registry before it is freed.
     REGISTRY.lock().iter().for_each(|cache| visit(unsafe { &*cache.0 }));
 }
@@ -161,6 +184,8 @@ fn new_cache() -> Option<*mut ThreadCache> {
             is_open: Cell::new(false),
             epoch: Cell::new(0),
             last_tick: Cell::new(0),
+            watched_calls: Cell::new(0),
+            misses: AtomicU64::new(0),
             bins,
         });
     }
@@ -174,12 +199,9 @@ unsafe extern "C" fn detach(cache: *mut c_void) {
     if (*cache).epoch.get() != EPOCH.load(SeqCst) {
         empty(&*cache);
     }
-    for (class, bin) in (*cache).bins.iter().enumerate() {
-        if !bin.entries().is_empty() {
-            spill(&*cache, class, bin.entries().len());
-        }
-    }
+    spill_all(&*cache);
     REGISTRY.lock().retain(|other| other.0 != cache);
+    stats::keep_counts_of(&*cache);
     malloc::free(cache.cast());
 }
 

@@ -34,7 +34,7 @@ pub fn try_wrap(
     context: *mut c_void,
     attempt: Attempt,
 ) -> Result<*mut RawStorage> {
-    let storage = heap::try_alloc(size_of::<RawStorage>(), attempt)?.cast::<RawStorage>();
+    let storage = heap::try_alloc_storage(attempt)?;
     let (flag, view) = (REFCOUNTED | RESIZABLE | FREEMEM, null_mut());
     let header = RawStorage { data, size: count, refcount: 1, flag, allocator, context, view };
     // SAFETY: the block is new and large enough.

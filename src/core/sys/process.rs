@@ -33,6 +33,27 @@ pub fn environment<T>(name: &CStr, read: impl FnOnce(&[u8]) -> T) -> Option<T> {
     }
 }
 
+pub fn each_variable_name(mut visit: impl FnMut(&[u8])) {
+    unsafe extern "C" {
+        static environ: *const *const std::ffi::c_char;
+    }
+    // SAFETY: `environ` is null, or an array of C strings that ends with null.
+    unsafe {
+        let mut next = environ;
+        while !next.is_null() && !(*next).is_null() {
+            let entry = CStr::from_ptr(*next).to_bytes();
+            visit(entry.split(|&byte| byte == b'=').next().unwrap_or(entry));
+            next = next.add(1);
+        }
+    }
+}
+
+/// Whether the process has rights that its user lacks, as a set-user-ID program does.
+pub fn is_privileged() -> bool {
+    // SAFETY: the call has no preconditions.
+    unsafe { libc::getauxval(libc::AT_SECURE) != 0 }
+}
+
 /// Looks a symbol up in the process's global scope.
 pub fn find_symbol(name: &CStr) -> Option<NonNull<c_void>> {
     // SAFETY: `name` is a C string.

@@ -5,7 +5,6 @@ use crate::error::Result;
 use crate::fail;
 use crate::heap::{self, Attempt};
 use crate::storage;
-use crate::sys::malloc;
 use std::ffi::c_int;
 use std::ptr::null_mut;
 
@@ -39,7 +38,7 @@ impl Arrays {
     ) -> Result<Arrays> {
         let own = Arrays::of(tensor);
         let holds = |array: *mut i64| {
-            !array.is_null() && malloc::usable_size(array.cast()) / size_of::<i64>() >= dims
+            !array.is_null() && heap::capacity(array.cast()) / size_of::<i64>() >= dims
         };
         if dims <= (*tensor).dims.max(0) as usize || (holds(own.size) && holds(own.stride)) {
             return Ok(own);

@@ -1,0 +1,65 @@
+//! The heap's statistics. The calls are counted by the meters that each thread keeps anyway.
+
+use super::local::ThreadCache;
+use super::{count, threads};
+use crate::sync::{AtomicU64, Relaxed};
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Stats {
+    pub live_bytes: usize,
+    /// Counts what the threads' bins held at the time too, as the fast paths keep no peak.
+    pub peak_bytes: usize,
+    pub cached_bytes: usize,
+    pub allocations: u64,
+    pub frees: u64,
+    /// Allocations that had to ask `malloc`.
+    pub misses: u64,
+    pub gc_calls: u64,
+    pub failures: u64,
+}
+
+pub(super) static GC_CALLS: AtomicU64 = AtomicU64::new(0);
+pub(super) static FAILURES: AtomicU64 = AtomicU64::new(0);
+/// The allocations, frees and misses of threads that have ended.
+static OF_ENDED_THREADS: [AtomicU64; 3] = [const { AtomicU64::new(0) }; 3];
+
+fn calls(cache: &ThreadCache) -> [u64; 3] {
+    [&cache.allocs.calls, &cache.frees.calls, &cache.misses].map(|count| count.load(Relaxed))
+}
+
+#[inline]
+pub(super) fn count_miss() {
+    if let Some(cache) = ThreadCache::current() {
+        cache.misses.store(cache.misses.load(Relaxed) + 1, Relaxed);
+    }
+}
+
+pub(super) fn keep_counts_of(ended: &ThreadCache) {
+    for (total, count) in OF_ENDED_THREADS.iter().zip(calls(ended)) {
+        total.fetch_add(count, Relaxed);
+    }
+}
+
+/// Exact while no other thread is in a call.
+pub fn stats() -> Stats {
+    let mut totals = OF_ENDED_THREADS.each_ref().map(|total| total.load(Relaxed));
+    threads::for_each(|cache| totals.iter_mut().zip(calls(cache)).for_each(|(sum, n)| *sum += n));
+    let ([allocations, frees, misses], live_bytes) = (totals, count::live_bytes());
+    Stats {
+        live_bytes,
+        peak_bytes: count::reported_peak().max(live_bytes),
+        cached_bytes: count::cached_bytes(),
+        allocations,
+        frees,
+        misses: misses.min(allocations),
+        gc_calls: GC_CALLS.load(Relaxed),
+        failures: FAILURES.load(Relaxed),
+    }
+}
+
+/// Starts the peak again from the live bytes. This thread's bins are passed on first, so that they
+/// are not part of it.
+pub fn reset_peak() {
+    ThreadCache::current().inspect(|cache| threads::spill_all(cache));
+    count::reset_reported_peak();
+}
