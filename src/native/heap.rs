@@ -5,7 +5,6 @@ use std::ffi::c_void;
 use thalloc_core::callback::gc;
 use thalloc_core::config::HUGE_PAGES;
 use thalloc_core::heap;
-use thalloc_core::sys::malloc;
 
 /// Allocates uninitialised bytes, which the caller gives back with `th_free`. Thread-safe.
 ///
@@ -63,7 +62,7 @@ pub unsafe extern "C-unwind" fn th_free(block: *mut c_void) {
 /// `block` is NULL or a live block from this library or `malloc`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn th_usable_size(block: *const c_void) -> usize {
-    if block.is_null() { 0 } else { malloc::usable_size(block.cast_mut().cast()) }
+    if block.is_null() { 0 } else { heap::capacity(block.cast_mut().cast()) }
 }
 
 /// Sets this thread's GC hook; NULL removes it. It is the hook that `THSetGCHandler` sets. Cannot
