@@ -21,6 +21,11 @@ struct DLManagedTensor;
 struct DLManagedTensorVersioned;
 
 /**
+ * What an alignment of 0 means for buffers and for pieces of a scratchpad.
+ */
+#define TH_DEFAULT_ALIGNMENT 64
+
+/**
  * For `th_cuda_block_new`: memory that CUDA IPC and peer access cover.
  */
 #define TH_CUDA_SHAREABLE 1
@@ -36,9 +41,60 @@ struct DLManagedTensorVersioned;
 #define TH_DEVICE_WHOLE_BUFFERS 1
 
 /**
+ * Reuse the smallest idle buffer that fits.
+ */
+#define TH_POOL_BY_SIZE 0
+
+/**
+ * Reuse a buffer only for a shape of exactly its bytes.
+ */
+#define TH_POOL_BY_SHAPE 1
+
+/**
+ * A flag: free large buffers when they come back, and keep only small ones.
+ */
+#define TH_POOL_NO_LARGE 1
+
+/**
+ * The room for a pool's name, with its terminator.
+ */
+#define TH_POOL_NAME_BYTES 64
+
+/**
+ * A flag: the scope also takes each reference that a legacy constructor returns on its thread,
+ * until a legacy free on any thread takes that off its list. What is to survive must be retained,
+ * moved or removed. Such objects must not be taken apart by hand.
+ */
+#define TH_SCOPE_CAPTURE 1
+
+/**
  * The most dimensions that a tensor can be given.
  */
 #define TH_MAX_DIMS 64
+
+/**
+ * A handle to a growable run of bytes. One thread may use it at a time. Every call fails with
+ * `TH_ERR_BAD_HANDLE` for one that was destroyed. Growth may or may not change its address.
+ */
+typedef struct th_buffer th_buffer;
+
+/**
+ * A handle to a pool, which lends tensors and reuses their memory. Every call on a pool is
+ * thread-safe, and fails with `TH_ERR_BAD_HANDLE` for one that was destroyed.
+ */
+typedef struct th_pool th_pool;
+
+/**
+ * A handle to a scope: an owner that releases all it holds, newest first, when it closes. Calls
+ * on a scope are thread-safe, and fail with `TH_ERR_BAD_HANDLE` for one that has closed.
+ */
+typedef struct th_scope th_scope;
+
+/**
+ * A handle to a scratchpad: one block that is handed out in pieces and taken back all at once.
+ * One thread may use it at a time. Every call fails for one that was destroyed.
+ */
+typedef struct th_scratch th_scratch;
 
 /**
  * A handle to a pool: many shared storages in a few segments, with one descriptor for them all.
@@ -75,15 +131,15 @@ typedef struct th_tensor th_tensor;
 typedef int32_t th_status;
 
 /**
- * An element type: one of the `TH_DTYPE_` values.
- */
-typedef int32_t th_dtype;
-
-/**
  * Where memory lives: a `TH_MEMORY_` kind in the low byte, and a device number above it.
  * `TH_MEMORY_ON(kind, device)` makes one; `TH_MEMORY_KIND` and `TH_MEMORY_DEVICE` take it apart.
  */
 typedef uint32_t th_memory;
+
+/**
+ * An element type: one of the `TH_DTYPE_` values.
+ */
+typedef int32_t th_dtype;
 
 /**
  * Where a block lies. Set `size` to `sizeof(th_cuda_block_info)`; later versions add fields.
@@ -313,6 +369,189 @@ typedef struct th_shared_pool_stats {
  * 0, or `TH_RECEIVE_FORWARDABLE`.
  */
 typedef uint32_t th_receive_flags;
+
+/**
+ * For `th_pool_new`. Zero is the default of every field but `size`.
+ */
+typedef struct th_pool_options {
+  /**
+   * `sizeof(th_pool_options)`.
+   */
+  size_t size;
+  /**
+   * `TH_POOL_BY_SIZE` or `TH_POOL_BY_SHAPE`.
+   */
+  uint32_t policy;
+  /**
+   * 0, or `TH_POOL_NO_LARGE`.
+   */
+  uint32_t flags;
+  /**
+   * The most bytes in busy and idle buffers together; 0 for no cap.
+   */
+  size_t cap;
+  /**
+   * Buffers of more bytes are large: they have exact sizes, and never serve a small tensor.
+   * Others are rounded up to a size class, unless the pool is by shape. 0 means 1 MiB.
+   */
+  size_t threshold;
+  /**
+   * A buffer serves no tensor that is more than this many times smaller; 0 for no such rule.
+   */
+  size_t loosest_fit;
+  /**
+   * Of each tensor's data, a power of two. With 0 it is aligned as `th_tensor_new` would.
+   */
+  size_t alignment;
+} th_pool_options;
+
+/**
+ * What `th_pool_get_stats` reports. Bytes are those of whole buffers.
+ */
+typedef struct th_pool_stats {
+  /**
+   * Set this to `sizeof(th_pool_stats)`. It becomes the bytes that were filled in.
+   */
+  size_t size;
+  /**
+   * The pool's name.
+   */
+  char name[TH_POOL_NAME_BYTES];
+  /**
+   * Where its buffers are.
+   */
+  th_memory memory;
+  /**
+   * Its `TH_POOL_BY_` value.
+   */
+  uint32_t policy;
+  /**
+   * Its cap, or 0.
+   */
+  size_t cap;
+  /**
+   * Acquired or adopted, and not yet released or detached.
+   */
+  size_t busy_tensors;
+  /**
+   * In buffers that some tensor or storage uses.
+   */
+  size_t busy_bytes;
+  /**
+   * How many buffers wait to be reused.
+   */
+  size_t idle_buffers;
+  /**
+   * In those buffers.
+   */
+  size_t idle_bytes;
+  /**
+   * The most that busy and idle bytes have added up to.
+   */
+  size_t peak_bytes;
+  /**
+   * Tensors acquired so far.
+   */
+  uint64_t acquires;
+  /**
+   * New buffers so far. In a steady state this stands still.
+   */
+  uint64_t allocations;
+  /**
+   * Idle buffers freed to make way for another.
+   */
+  uint64_t evictions;
+  /**
+   * Calls of `th_pool_release` with a tensor that was not busy in this pool.
+   */
+  uint64_t bad_releases;
+} th_pool_stats;
+
+/**
+ * What `th_scope_get_stats` reports: what the scope itself holds now.
+ */
+typedef struct th_scope_stats {
+  /**
+   * Set this to `sizeof(th_scope_stats)`. It becomes the bytes that were filled in.
+   */
+  size_t size;
+  /**
+   * Live handles to tensors, dense or sparse.
+   */
+  size_t tensors;
+  /**
+   * Live storage handles.
+   */
+  size_t storages;
+  /**
+   * Live pools.
+   */
+  size_t pools;
+  /**
+   * Live buffers.
+   */
+  size_t buffers;
+  /**
+   * Live scratchpads.
+   */
+  size_t scratchpads;
+  /**
+   * Calls of `th_scope_defer` that have yet to run.
+   */
+  size_t cleanups;
+  /**
+   * References to legacy tensors and storages.
+   */
+  size_t captured;
+  /**
+   * Open scopes directly inside it.
+   */
+  size_t scopes;
+  /**
+   * The sum, over its handles but the sparse ones, of their bytes. Shared bytes count for each.
+   */
+  size_t bytes;
+} th_scope_stats;
+
+/**
+ * A place in a scratchpad's current run, from `th_scratch_mark`.
+ */
+typedef struct th_scratch_position {
+  /**
+   * For the library alone.
+   */
+  uint64_t opaque[3];
+} th_scratch_position;
+
+/**
+ * What `th_scratch_get_stats` reports.
+ */
+typedef struct th_scratch_stats {
+  /**
+   * Set this to `sizeof(th_scratch_stats)`. It becomes the bytes that were filled in.
+   */
+  size_t size;
+  /**
+   * In the pieces that are out, with their padding.
+   */
+  size_t used_bytes;
+  /**
+   * In the reserved block.
+   */
+  size_t capacity;
+  /**
+   * In the extra blocks that serve this run's overflow.
+   */
+  size_t overflow_bytes;
+  /**
+   * The most that `used_bytes` has been since the last trim.
+   */
+  size_t high_water;
+  /**
+   * Extra blocks so far. In a steady state this stands still.
+   */
+  uint64_t overflows;
+} th_scratch_stats;
 
 /**
  * The caller's own source of host memory, laid out as TH's `THAllocator`. Each function gets the
@@ -561,6 +800,63 @@ typedef struct th_allocator {
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
+
+/**
+ * Makes an empty buffer whose data will have `alignment`, a power of two or 0. The caller destroys
+ * `*out`. Thread-safe. Fails for a bad alignment, or for memory that is not available.
+ *
+ * # Safety
+ * `out` is writable.
+ */
+th_status th_buffer_new(th_memory memory, size_t alignment, struct th_buffer **out);
+
+/**
+ * Frees a buffer and its data. Fails, harmlessly, for a bad handle.
+ */
+th_status th_buffer_destroy(struct th_buffer *buffer);
+
+/**
+ * Sets the size, keeping the bytes that both sizes share. The capacity grows by at least a quarter
+ * if there is memory for that, and never shrinks. On failure the contents are intact.
+ */
+th_status th_buffer_resize(struct th_buffer *buffer, size_t bytes);
+
+/**
+ * Sets the size, leaving the contents undefined. Past the capacity it frees the old block before
+ * it takes the new one. So after `TH_ERR_NO_MEMORY` the buffer is empty, and still valid.
+ */
+th_status th_buffer_resize_discard(struct th_buffer *buffer, size_t bytes);
+
+/**
+ * Makes the capacity at least `bytes`, keeping the size and the contents, on failure too.
+ */
+th_status th_buffer_reserve(struct th_buffer *buffer, size_t bytes);
+
+/**
+ * Lowers the capacity to the size, keeping the contents, on failure too.
+ */
+th_status th_buffer_trim(struct th_buffer *buffer);
+
+/**
+ * The first byte, in the buffer's kind of memory. It is valid until the capacity changes. NULL for
+ * a bad handle, or with no capacity.
+ */
+void *th_buffer_data(const struct th_buffer *buffer);
+
+/**
+ * The size in bytes, or 0 for a bad handle.
+ */
+size_t th_buffer_size(const struct th_buffer *buffer);
+
+/**
+ * The size that the buffer can reach without allocating, or 0 for a bad handle.
+ */
+size_t th_buffer_capacity(const struct th_buffer *buffer);
+
+/**
+ * Where the data is, or `TH_MEMORY_INVALID` for a bad handle.
+ */
+th_memory th_buffer_memory(const struct th_buffer *buffer);
 
 /**
  * Makes a handle to a TH storage, such as a `THFloatStorage`, with no copy. It takes a reference
@@ -1468,10 +1764,233 @@ void th_shared_trim(void);
 void *th_numpy_handler(void);
 
 /**
+ * Makes an empty pool. `name`, which is copied, and `options` may be NULL. The caller destroys
+ * `*out`. Fails for a bad option, a name that is too long, or memory that is not available.
+ *
+ * # Safety
+ * `name` is NULL or a string, `options` is NULL or as long as it says, and `out` is writable.
+ */
+th_status th_pool_new(const char *name,
+                      th_memory memory,
+                      const struct th_pool_options *options,
+                      struct th_pool **out);
+
+/**
+ * Releases the pool's busy tensors, frees its memory and ends it. A buffer that a view still
+ * shares stays valid, and is freed with the last view. Fails, harmlessly, for a bad handle.
+ */
+th_status th_pool_destroy(struct th_pool *pool);
+
+/**
+ * Lends a contiguous, uninitialised tensor, on which every `th_tensor_` call works. It is busy
+ * until it is released, or the pool is reset or destroyed. Fails for a bad type or shape, or with
+ * `TH_ERR_NO_MEMORY` for lack of memory or if the busy bytes would pass the cap.
+ *
+ * # Safety
+ * `sizes` holds `dims` values, and `out` is writable.
+ */
+th_status th_pool_acquire(struct th_pool *pool,
+                          th_dtype dtype,
+                          int32_t dims,
+                          const int64_t *sizes,
+                          struct th_tensor **out);
+
+/**
+ * Ends a busy tensor's handle. Its buffer becomes idle when no view or other handle shares it.
+ * `th_tensor_release` does the same without checking the pool. Fails, harmlessly, with
+ * `TH_ERR_BAD_HANDLE` for a tensor that was released already or is not this pool's.
+ */
+th_status th_pool_release(struct th_pool *pool, struct th_tensor *tensor);
+
+/**
+ * Takes a busy tensor and its buffer out of the pool for good. The handle stays valid, and the
+ * caller releases it with `th_tensor_release`. Fails for a tensor that is not busy in this pool.
+ */
+th_status th_pool_detach(struct th_pool *pool, struct th_tensor *tensor);
+
+/**
+ * Makes an outside tensor a busy one of this pool, under the same handle. Its buffer will be
+ * reused if this library allocated it and it has the pool's alignment; any other is only let go of.
+ *
+ * No other thread may use the tensor or its storage meanwhile. Fails for a tensor that is in a
+ * pool already or in another kind of memory, or if the busy bytes would pass the cap.
+ */
+th_status th_pool_adopt(struct th_pool *pool, struct th_tensor *tensor);
+
+/**
+ * Releases every busy tensor. Unless `keep_memory`, also frees what is then idle. No other thread
+ * may be using those tensors. Fails for a bad handle.
+ */
+th_status th_pool_reset(struct th_pool *pool, bool keep_memory);
+
+/**
+ * Frees the idle buffers, and leaves busy tensors alone. Fails for a bad handle.
+ */
+th_status th_pool_trim(struct th_pool *pool);
+
+/**
+ * Fills in the pool's name and statistics. Fails for a bad handle, or if `stats->size` is too small.
+ *
+ * # Safety
+ * `stats` is as long as it says.
+ */
+th_status th_pool_get_stats(const struct th_pool *pool,
+                            struct th_pool_stats *stats);
+
+/**
  * As `th_cuda_record_stream`, with the signature that PyTorch's `set_record_stream_fn` takes:
  * `stream` belongs to the device of the block. A failure is only named in `th_last_error`.
  */
 void th_pytorch_record_stream(void *pointer, void *stream);
+
+/**
+ * Opens a scope inside this thread's innermost one, and makes it the innermost. `flags` is 0 or
+ * `TH_SCOPE_CAPTURE`. Only this thread can close it, and does so at its exit if not before. Fails
+ * for other flags.
+ *
+ * # Safety
+ * `out` is writable.
+ */
+th_status th_scope_open(uint32_t flags, struct th_scope **out);
+
+/**
+ * Makes a scope that is tied to no thread, to own something long-lived such as a network. It
+ * closes with `parent`, which may be NULL, unless it is closed first. Fails for a bad parent.
+ *
+ * # Safety
+ * `out` is writable.
+ */
+th_status th_scope_new(struct th_scope *parent, struct th_scope **out);
+
+/**
+ * The innermost scope that this thread has opened and not closed, or NULL. Cannot fail.
+ */
+struct th_scope *th_scope_current(void);
+
+/**
+ * Closes the scopes inside this one, releases what it holds, newest first, and ends it. If a
+ * cleanup leaves by `longjmp` or an exception, the scope stays open with the rest, and can be
+ * closed again. Fails, harmlessly, for a scope that has closed or that another thread opened.
+ */
+th_status th_scope_close(struct th_scope *scope);
+
+/**
+ * Gives the scope a `th_tensor`, `th_sparse`, `th_storage`, `th_pool`, `th_buffer` or `th_scratch`.
+ * The handle stays usable, and may still be released by hand. Fails, leaving it to the caller, for
+ * a handle that is stale, of another type or in a scope already.
+ */
+th_status th_scope_add(struct th_scope *scope, void *handle);
+
+/**
+ * Makes the scope call `cleanup(data)`, once, on the thread that closes it. The cleanup may call
+ * the library, `longjmp` or throw. Fails, without calling it, for a NULL `cleanup`.
+ *
+ * # Safety
+ * `cleanup` accepts `data` until the scope closes.
+ */
+th_status th_scope_defer(struct th_scope *scope, void (*cleanup)(void *data), void *data);
+
+/**
+ * Takes a handle out of the scope, for the caller to release. Fails if the scope does not hold it.
+ */
+th_status th_scope_remove(struct th_scope *scope, void *handle);
+
+/**
+ * Moves a handle to the scope's parent. Fails if the scope does not hold it, or has no parent.
+ */
+th_status th_scope_promote(struct th_scope *scope, void *handle);
+
+/**
+ * As `th_scope_remove`, for one reference to a captured tensor or storage, or else for the newest
+ * cleanup with this data, which is then not called.
+ */
+th_status th_scope_remove_pointer(struct th_scope *scope, void *pointer);
+
+/**
+ * As `th_scope_promote`, for what `th_scope_remove_pointer` would take out.
+ */
+th_status th_scope_promote_pointer(struct th_scope *scope, void *pointer);
+
+/**
+ * Counts what the scope holds, in time proportional to that. It works until the scope has closed,
+ * from its cleanups too. Fails for a bad handle, or if `stats->size` is too small.
+ *
+ * # Safety
+ * `stats` is as long as it says. No other thread is changing or releasing a tensor, storage,
+ * buffer or scratchpad whose handle the scope holds.
+ */
+th_status th_scope_get_stats(const struct th_scope *scope, struct th_scope_stats *stats);
+
+/**
+ * Makes a scratchpad with no capacity. The caller destroys `*out`. Thread-safe. Fails for memory
+ * that is not available.
+ *
+ * # Safety
+ * `out` is writable.
+ */
+th_status th_scratch_new(th_memory memory, struct th_scratch **out);
+
+/**
+ * Frees a scratchpad and all its pieces. Fails, harmlessly, for a bad handle.
+ */
+th_status th_scratch_destroy(struct th_scratch *scratch);
+
+/**
+ * Adds a piece to `*total`, which starts at 0. After a call for each piece of a run, in order, it
+ * is what to reserve. Thread-safe. Fails for a bad alignment, or on overflow.
+ *
+ * # Safety
+ * `total` is readable and writable.
+ */
+th_status th_scratch_estimate(size_t *total, size_t bytes, size_t alignment);
+
+/**
+ * Makes the capacity at least `bytes`. Growth fails with `TH_ERR_BUSY` while pieces are out. It
+ * frees the old block first, so after `TH_ERR_NO_MEMORY` the scratchpad is empty, and still valid.
+ */
+th_status th_scratch_reserve(struct th_scratch *scratch, size_t bytes);
+
+/**
+ * An uninitialised piece in the scratchpad's kind of memory, valid until a rewind past it or a
+ * reset. `alignment` is a power of two or 0, and zero bytes count as one. What does not fit comes
+ * from an extra block. NULL for a bad handle or alignment, or for lack of memory.
+ *
+ * Unless `THALLOC_NO_INLINE` is defined, this is also a macro that takes most pieces with no call.
+ */
+void *th_scratch_take(struct th_scratch *scratch, size_t bytes, size_t alignment);
+
+/**
+ * Notes the present place, for `th_scratch_rewind`. Fails for a bad handle.
+ *
+ * # Safety
+ * `out` is writable.
+ */
+th_status th_scratch_mark(const struct th_scratch *scratch, struct th_scratch_position *out);
+
+/**
+ * Takes back the pieces taken since a mark, which can be used again. Fails for a mark that is
+ * another scratchpad's, is from before a reset, or lies beyond the present place.
+ */
+th_status th_scratch_rewind(struct th_scratch *scratch, struct th_scratch_position mark);
+
+/**
+ * Takes back every piece. If a run has overflowed, frees all blocks and then reserves the
+ * high-water mark; after `TH_ERR_NO_MEMORY` the scratchpad is reset, empty, and still valid.
+ */
+th_status th_scratch_reset(struct th_scratch *scratch);
+
+/**
+ * Takes back every piece, frees all blocks and forgets the high-water mark. Fails for a bad handle.
+ */
+th_status th_scratch_trim(struct th_scratch *scratch);
+
+/**
+ * Fills in a scratchpad's statistics. Fails for a bad handle, or if `stats->size` is too small.
+ *
+ * # Safety
+ * `stats` is as long as it says.
+ */
+th_status th_scratch_get_stats(const struct th_scratch *scratch, struct th_scratch_stats *stats);
 
 /**
  * Makes a sparse tensor with no entries. The first `sparse_dims` of its dimensions, at least one,
@@ -1845,6 +2364,16 @@ bool th_tensor_is_writable(const struct th_tensor *tensor);
 th_status th_tensor_resize(struct th_tensor *tensor, int32_t dims, const int64_t *sizes);
 
 /**
+ * As `th_tensor_resize`, but the contents of the storage, views included, become undefined. To
+ * grow, it frees the old data before it takes the new, so after `TH_ERR_NO_MEMORY` the tensor and
+ * its storage may be empty. Files and a program's own allocators are resized in the usual way.
+ *
+ * # Safety
+ * `sizes` holds `dims` values.
+ */
+th_status th_tensor_resize_discard(struct th_tensor *tensor, int32_t dims, const int64_t *sizes);
+
+/**
  * The message of this thread's last failure, which names the call and the numbers. Never NULL.
  * The library owns it, and it is valid until this thread next calls something that can fail.
  */
@@ -1991,3 +2520,39 @@ th_status th_tensor_expand(const struct th_tensor *tensor,
 #endif  // __cplusplus
 
 #endif  /* THALLOC_H */
+
+#if !defined(THALLOC_NO_INLINE) && !defined(th_scratch_take)
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* For th_scratch_take alone: the free range of a scratchpad, at the hash of its handle. */
+typedef struct th_scratch_head {
+  const struct th_scratch *owner;
+  uintptr_t next, end, unused[5];
+} th_scratch_head;
+
+extern th_scratch_head th_scratch_heads[256];
+
+static inline void *th_scratch_take_inline(struct th_scratch *scratch, size_t bytes,
+                                           size_t alignment) {
+  th_scratch_head *head = &th_scratch_heads[(uintptr_t)scratch * 0x9e3779b97f4a7c15u >> 56];
+  size_t mask = (alignment ? alignment : TH_DEFAULT_ALIGNMENT) - 1;
+  if (head->owner == scratch && mask < 256 && !(mask & (mask + 1))) {
+    uintptr_t start = (head->next + mask) & ~mask; /* not past end, a multiple of 256 */
+    if (bytes - 1 < head->end - start) {
+      head->next = start + bytes;
+      return (void *)start;
+    }
+  }
+  return th_scratch_take(scratch, bytes, alignment);
+}
+
+#define th_scratch_take(...) th_scratch_take_inline(__VA_ARGS__)
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -28,6 +28,7 @@ pub fn write(header: &Path) {
         header: Some(BANNER.into()),
         include_guard: Some("THALLOC_H".into()),
         after_includes: Some(version_macros() + MACROS + "\n" + &declared),
+        trailer: Some(include_str!("../native/scratch_inline.h").trim_end().into()),
         documentation_style: DocumentationStyle::Doxy,
         ..Config::default()
     };

@@ -35,8 +35,12 @@ pub mod tensor;
 pub mod sparse;
 
 // Layer 5: ownership.
+pub mod buffer;
 pub mod dlpack;
 pub mod handle;
+pub mod pool;
+pub mod scope;
+pub mod scratch;
 
 // Layer 6: the API for Rust.
 #[deny(missing_docs)]

@@ -2,22 +2,24 @@
 
 use thalloc_core::abi::{RawStorage, RawTensor};
 use thalloc_core::error::Result;
+use thalloc_core::scope::{Held, capture};
 use thalloc_core::{storage, tensor};
 
 #[inline(always)]
 pub fn new_storage(made: Result<*mut RawStorage>) -> Result<*mut RawStorage> {
-    made
+    made.inspect(|&storage| capture::note_new(Held::Storage(storage)))
 }
 
 #[inline(always)]
 pub fn new_tensor(made: Result<*mut RawTensor>) -> Result<*mut RawTensor> {
-    made
+    made.inspect(|&tensor| capture::note_new(Held::Tensor(tensor)))
 }
 
 /// # Safety
 /// `storage` is null or live, and the client owns a reference to it.
 #[inline(always)]
 pub unsafe fn free_storage(storage: *mut RawStorage) {
+    capture::note_free(storage);
     storage::release(storage);
 }
 
@@ -25,5 +27,6 @@ pub unsafe fn free_storage(storage: *mut RawStorage) {
 /// `tensor` is null or live, and the client owns a reference to it.
 #[inline(always)]
 pub unsafe fn free_tensor(tensor: *mut RawTensor) {
+    capture::note_free(tensor);
     tensor::release(tensor);
 }

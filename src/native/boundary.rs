@@ -44,3 +44,22 @@ pub(super) unsafe fn sized<T>(name: &str, output: *mut T) -> Result<(NonNull<T>,
     }
     Ok((output, needed))
 }
+
+/// A later version's options are accepted, up to this size, if their new fields are zero.
+const MAX_OPTIONS_BYTES: usize = 1024;
+
+/// Reads a struct of options that starts with its size.
+///
+/// # Safety
+/// `options` is null, or as long as it says.
+pub(super) unsafe fn options_or_default<T: Default>(options: *const T) -> Result<T> {
+    if options.is_null() {
+        return Ok(T::default());
+    }
+    let (options, known) = sized("options", options.cast_mut())?;
+    let (size, bytes) = (options.cast::<usize>().read(), options.cast::<u8>());
+    if size > MAX_OPTIONS_BYTES || (known..size).any(|at| bytes.add(at).read() != 0) {
+        return fail!(Unsupported, "options->size is {size}, and this version knows only {known}");
+    }
+    Ok(options.read())
+}

@@ -50,6 +50,11 @@ pub(super) fn token<H>(handle: *const H) -> Token {
     handle.addr() as Token
 }
 
+#[inline(always)]
+pub(super) fn from_token<H>(token: Token) -> *mut H {
+    without_provenance_mut(token as usize)
+}
+
 /// The object of a live handle, and its element type.
 #[inline(always)]
 pub(super) fn resolve<H: Handle>(handle: *const H) -> Result<Typed<H>> {
@@ -64,7 +69,7 @@ pub(super) fn resolve<H: Handle>(handle: *const H) -> Result<Typed<H>> {
 #[inline(always)]
 pub(super) unsafe fn publish<H: Handle>((object, dtype): Typed<H>) -> Result<*mut H> {
     let issued = handle::issue(H::KIND, object, dtype).inspect_err(|_| H::release(object))?;
-    Ok(without_provenance_mut(issued as usize))
+    Ok(from_token(issued))
 }
 
 /// The body of a constructor: `make` is one attempt at a new reference, and its handle goes to

@@ -3,6 +3,7 @@
 #![allow(non_camel_case_types)]
 
 mod boundary;
+mod buffer;
 mod convert;
 mod copy;
 mod device;
@@ -13,7 +14,10 @@ mod handles;
 mod heap;
 mod mapped;
 mod numpy;
+mod pool;
 mod pytorch;
+mod scope;
+mod scratch;
 mod sparse;
 mod storage;
 mod tensor;

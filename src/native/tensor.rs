@@ -9,8 +9,9 @@ use thalloc_core::dtype::DType;
 use thalloc_core::error::Result;
 use thalloc_core::geometry::request::{MAX_DIMS, Request};
 use thalloc_core::geometry::{self, Layout, edit};
+use thalloc_core::heap::{self, Attempt};
 use thalloc_core::memory::Memory;
-use thalloc_core::{fail, heap, storage, tensor};
+use thalloc_core::{buffer, fail, storage, tensor};
 
 /// The most dimensions that a tensor can be given.
 pub const TH_MAX_DIMS: i32 = 64;
@@ -218,15 +219,44 @@ pub unsafe extern "C-unwind" fn th_tensor_resize(
     dims: i32,
     sizes: *const i64,
 ) -> th_status {
-    status("th_tensor_resize", || {
+    resize("th_tensor_resize", dims, sizes, |packed, attempt| {
+        let (raw, dtype) = resolve(tensor)?;
+        tensor::try_resize(raw, dtype, || packed, attempt)
+    })
+}
+
+/// As `th_tensor_resize`, but the contents of the storage, views included, become undefined. To
+/// grow, it frees the old data before it takes the new, so after `TH_ERR_NO_MEMORY` the tensor and
+/// its storage may be empty. Files and a program's own allocators are resized in the usual way.
+///
+/// # Safety
+/// `sizes` holds `dims` values.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn th_tensor_resize_discard(
+    tensor: *mut th_tensor,
+    dims: i32,
+    sizes: *const i64,
+) -> th_status {
+    resize("th_tensor_resize_discard", dims, sizes, |packed, attempt| {
+        buffer::try_resize_discarding(|| resolve(tensor), packed, attempt)
+    })
+}
+
+/// # Safety
+/// `sizes` holds `dims` values.
+#[inline(always)]
+unsafe fn resize(
+    call: &str,
+    dims: i32,
+    sizes: *const i64,
+    try_resize: impl Fn(Request<'_>, Attempt) -> Result<()>,
+) -> th_status {
+    status(call, || {
         // Copied, since the sizes may be the tensor's own, which a callback can change.
         let asked = shape(dims, sizes, null())?;
         let (mut sizes, mut strides) = ([0; MAX_DIMS], [0; MAX_DIMS]);
         asked.resolve(0, |dim, size, stride| (sizes[dim], strides[dim]) = (size, stride))?;
         let packed = Request::lenient(&sizes[..asked.dims()], Some(&strides));
-        heap::with_gc(|attempt| {
-            let (raw, dtype) = resolve(tensor)?;
-            tensor::try_resize(raw, dtype, || packed, attempt)
-        })
+        heap::with_gc(|attempt| try_resize(packed, attempt))
     })
 }

@@ -3,8 +3,10 @@
 //! A handle is a token that names a slot, and the slot holds the object. The token includes the
 //! slot's generation, so a released handle is recognised even after both are used again.
 
+mod loan;
 mod slots;
 
+pub use loan::{Lender, Loan};
 pub use slots::{reserve, start};
 
 use crate::dtype::DType;
@@ -23,6 +25,15 @@ pub enum Kind {
     Scratchpad,
     Scope,
     Sparse,
+}
+
+impl Kind {
+    /// What a token claims to be. It may be stale all the same.
+    pub fn of(token: Token) -> Option<Kind> {
+        use Kind::*;
+        let all = [Storage, Tensor, Pool, Buffer, Scratchpad, Scope, Sparse];
+        all.into_iter().find(|&kind| kind as u8 == kind_bits(token))
+    }
 }
 
 /// From the low end: the slot's index, the kind, the element type and the generation.
@@ -45,31 +56,46 @@ fn dtype_of(token: Token) -> DType {
     DType::ALL[(token >> DTYPE_SHIFT) as usize & 7]
 }
 
+#[inline(always)]
+fn compose(generation: u64, dtype: DType, kind: Kind, index: u32) -> Token {
+    generation << GENERATION_SHIFT
+        | (dtype as u64) << DTYPE_SHIFT
+        | (kind as u64) << KIND_SHIFT
+        | u64::from(index)
+}
+
+/// What a slot holds once `token` has ended: zero if its generations have run out.
+#[inline(always)]
+fn successor(token: Token) -> u64 {
+    ((token >> GENERATION_SHIFT) + 1) << GENERATION_SHIFT
+}
+
 /// A handle for `object`. Objects without an element type pass any.
 ///
 /// It cannot fail straight after [`reserve`].
 #[inline]
 pub fn issue<T>(kind: Kind, object: *mut T, dtype: DType) -> Result<Token> {
     let (index, slot) = slots::take()?;
-    let generation = slot.token.load(Relaxed) >> GENERATION_SHIFT;
-    let token = generation << GENERATION_SHIFT
-        | (dtype as u64) << DTYPE_SHIFT
-        | (kind as u64) << KIND_SHIFT
-        | u64::from(index);
-    slot.object.store(object.cast(), Relaxed);
+    let token = compose(slot.token.load(Relaxed) >> GENERATION_SHIFT, dtype, kind, index);
+    slot.object.store(object.cast(), Release);
     slot.token.store(token, Release);
     Ok(token)
 }
 
 #[inline(always)]
-fn slot_of(kind: Kind, token: Token) -> Result<&'static Slot> {
+fn live_slot(kind: Kind, token: Token) -> Option<&'static Slot> {
     slots::get(index_of(token))
         .filter(|slot| kind_bits(token) == kind as u8 && slot.token.load(Acquire) == token)
-        .ok_or_else(|| bad_handle(kind, token))
 }
 
+#[inline(always)]
+fn slot_of(kind: Kind, token: Token) -> Result<&'static Slot> {
+    live_slot(kind, token).ok_or_else(|| bad_handle(kind, token))
+}
+
+/// The error for a token that is not a live handle of `kind`.
 #[cold]
-fn bad_handle(kind: Kind, token: Token) -> Error {
+pub fn bad_handle(kind: Kind, token: Token) -> Error {
     let is_live = slots::get(index_of(token)).is_some_and(|slot| slot.token.load(Acquire) == token);
     let problem = match token {
         0 => "is NULL",
@@ -85,11 +111,26 @@ pub fn resolve<T>(kind: Kind, token: Token) -> Result<(*mut T, DType)> {
     Ok((slot_of(kind, token)?.object.load(Relaxed).cast(), dtype_of(token)))
 }
 
+/// As [`resolve`], but records no error, and is safe beside a release of the handle.
+#[inline(always)]
+pub fn find<T>(kind: Kind, token: Token) -> Option<(*mut T, DType)> {
+    let slot = slots::get(index_of(token)).filter(|_| kind_bits(token) == kind as u8)?;
+    // The object first: it was stored before the caller could have the token, and the next one
+    // is stored after the token has changed.
+    let object = slot.object.load(Acquire);
+    (slot.token.load(Acquire) == token).then(|| (object.cast(), dtype_of(token)))
+}
+
 /// Ends a handle and returns its object. Of two threads that try, one fails.
+///
+/// A tensor that a pool lent goes back to that pool, and the object returned is null.
 #[inline]
 pub fn revoke<T>(kind: Kind, token: Token) -> Result<(*mut T, DType)> {
     let slot = slot_of(kind, token)?;
-    let next = ((token >> GENERATION_SHIFT) + 1) << GENERATION_SHIFT;
+    if kind == Kind::Tensor && loan::take_back(slot, token) {
+        return Ok((std::ptr::null_mut(), dtype_of(token)));
+    }
+    let next = successor(token);
     slot.token
         .compare_exchange(token, next, AcqRel, Relaxed)
         .map_err(|_| bad_handle(kind, token))?;

@@ -1,7 +1,10 @@
 //! The table behind the handles. It only grows, so any token can be checked without a lock.
 
+use super::Lender;
 use crate::error::Result;
-use crate::sync::{self, Acquire, AtomicPtr, AtomicU64, Mutex, Once, Relaxed, Release};
+use crate::sync::{
+    self, Acquire, AtomicPtr, AtomicU64, AtomicUsize, Mutex, Once, Relaxed, Release,
+};
 use crate::sys::{self, ExitHook};
 use crate::{fail, heap};
 use std::cell::Cell;
@@ -10,16 +13,20 @@ use std::ptr::{dangling_mut, null_mut, without_provenance_mut};
 
 /// At most 2^26 handles are live at once.
 pub const INDEX_BITS: u32 = 26;
-const CHUNK: usize = 4096;
+const CHUNK: usize = 2048;
 const CHUNKS: usize = (1 << INDEX_BITS) / CHUNK;
 /// Free slots move between a thread and the table this many at a time.
 const BATCH: u32 = 64;
 
 #[derive(Default)]
+#[repr(align(32))]
 pub struct Slot {
     pub token: AtomicU64,
     /// While the slot is free, the index of the next free one.
     pub object: AtomicPtr<()>,
+    /// Who keeps the slot, if it is a loan's, and that keeper's number for it.
+    pub lender: AtomicPtr<Lender>,
+    pub position: AtomicUsize,
 }
 
 #[derive(Clone, Copy)]
@@ -55,7 +62,7 @@ impl FreeList {
 
     #[inline(always)]
     fn push(&mut self, index: u32, slot: &Slot) {
-        slot.object.store(without_provenance_mut(self.first as usize), Relaxed);
+        slot.object.store(without_provenance_mut(self.first as usize), Release);
         *self = FreeList { first: index, length: self.length + 1 };
     }
 

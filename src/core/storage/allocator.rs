@@ -110,7 +110,7 @@ pub(super) unsafe fn call_malloc(
 /// # Safety
 /// `allocator` is null, or a table whose `free` accepts `context` and `data`.
 #[inline(always)]
-pub(super) unsafe fn call_free(allocator: *const Allocator, context: *mut c_void, data: *mut u8) {
+pub unsafe fn call_free(allocator: *const Allocator, context: *mut c_void, data: *mut u8) {
     let free = allocator.as_ref().and_then(|table| table.free);
     if is_heap_free(free) {
         heap::free(data);

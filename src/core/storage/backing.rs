@@ -49,10 +49,42 @@ pub trait Backing: Any + Send + Sync {
 
 /// What a context points to. `erased` points to `backing`, and gives it back its type.
 #[repr(C)]
-struct Context<B> {
+pub struct Context<B> {
     erased: *mut dyn Backing,
     destroy: unsafe fn(*mut c_void),
-    backing: B,
+    pub backing: B,
+}
+
+impl<B: Backing> Context<B> {
+    /// A boxed context. When its storage ends it goes to `destroy`, which may keep it for another.
+    pub fn new(backing: B, destroy: unsafe fn(*mut c_void)) -> Result<*mut Context<B>> {
+        let erased = std::ptr::null_mut::<B>();
+        let context = Box::into_raw(sys::try_box(Context { erased, destroy, backing })?);
+        // SAFETY: the box is new.
+        unsafe { (*context).erased = &raw mut (*context).backing };
+        Ok(context)
+    }
+
+    /// Makes `context` the owner of a storage's data.
+    ///
+    /// # Safety
+    /// `storage` is live, and nothing else will free its data.
+    pub unsafe fn attach(context: *mut Context<B>, storage: *mut RawStorage) {
+        ((*storage).context, (*storage).allocator) = (context.cast(), &raw mut BACKED);
+    }
+
+    /// The context of a storage, if that was made with `destroy`.
+    ///
+    /// # Safety
+    /// `storage` is null or live, and `destroy` is used for no other type of backing.
+    #[inline(always)]
+    pub unsafe fn of(
+        storage: *const RawStorage,
+        destroy: unsafe fn(*mut c_void),
+    ) -> Option<*mut Context<B>> {
+        let context = is_backed(storage).then(|| (*storage).context.cast::<Context<B>>())?;
+        std::ptr::fn_addr_eq((*context.cast::<Context<()>>()).destroy, destroy).then_some(context)
+    }
 }
 
 static mut BACKED: Allocator =
@@ -101,9 +133,7 @@ pub unsafe fn new_backed<B: Backing>(
 ) -> Result<*mut RawStorage> {
     let is_resizable = backing.is_resizable();
     let destroy = |context: *mut c_void| drop(Box::from_raw(context.cast::<Context<B>>()));
-    let erased = std::ptr::null_mut::<B>();
-    let context = Box::into_raw(sys::try_box(Context { erased, destroy, backing })?);
-    (*context).erased = &raw mut (*context).backing;
+    let context = Context::new(backing, destroy)?;
     let storage =
         super::try_wrap(data, count, &raw mut BACKED, context.cast(), Attempt::Regardless)
             .inspect_err(|_| destroy(context.cast()))

@@ -13,8 +13,12 @@ mod resize;
 mod source;
 pub mod transfer;
 
-pub use allocator::{DEFAULT_ALLOCATOR, default_allocator, is_builtin, makes_no_callback};
-pub use backing::{Backing, Foreign, backing, check_writable, is_read_only, memory, new_backed};
+pub use allocator::{
+    DEFAULT_ALLOCATOR, call_free, default_allocator, is_builtin, makes_no_callback,
+};
+pub use backing::{
+    Backing, Context, Foreign, backing, check_writable, is_read_only, memory, new_backed,
+};
 pub use resize::try_resize;
 pub use source::try_new_in;
 

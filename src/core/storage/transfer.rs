@@ -102,3 +102,16 @@ pub unsafe fn count_of_copy(
     }
     Ok(count)
 }
+
+/// Copies between two blocks in the same memory.
+///
+/// # Safety
+/// Both hold `bytes` bytes, and `to` is writable.
+pub unsafe fn copy_bytes(memory: Memory, to: *mut u8, from: *mut u8, bytes: usize) -> Result<()> {
+    let sizes = [bytes as i64];
+    let run = |data| {
+        let strided = Strided { data, dtype: DType::Byte, sizes: &sizes, strides: &[1] };
+        Elements { strided, memory }
+    };
+    if bytes == 0 { Ok(()) } else { copy(&run(to), &run(from)) }
+}

@@ -1,5 +1,6 @@
 //! Calls to the operating system and the C library.
 
+pub mod barrier;
 pub mod code;
 pub mod cuda;
 pub mod file;

@@ -36,12 +36,8 @@ impl Arrays {
         dims: usize,
         attempt: Attempt,
     ) -> Result<Arrays> {
-        let own = Arrays::of(tensor);
-        let holds = |array: *mut i64| {
-            !array.is_null() && heap::capacity(array.cast()) / size_of::<i64>() >= dims
-        };
-        if dims <= (*tensor).dims.max(0) as usize || (holds(own.size) && holds(own.stride)) {
-            return Ok(own);
+        if has_room(tensor, dims) {
+            return Ok(Arrays::of(tensor));
         }
         check_rank(dims)?;
         let size = heap::alloc_shape_array(dims, attempt)?;
@@ -99,6 +95,18 @@ impl Arrays {
             storage::release(old_storage);
         }
     }
+}
+
+/// Whether a tensor's arrays can hold `dims` values.
+///
+/// # Safety
+/// As [`Arrays::with_room`].
+#[inline(always)]
+pub unsafe fn has_room(tensor: *const RawTensor, dims: usize) -> bool {
+    let holds = |array: *mut i64| {
+        !array.is_null() && heap::capacity(array.cast()) / size_of::<i64>() >= dims
+    };
+    dims <= (*tensor).dims.max(0) as usize || (holds((*tensor).size) && holds((*tensor).stride))
 }
 
 #[inline(always)]

@@ -12,6 +12,7 @@ mod shape;
 pub mod shared;
 mod view;
 
+pub use arrays::has_room;
 pub use copy::{check_bounds, copy, element, elements, fill, sides_of_copy, try_clone, try_new_in};
 pub use rearrange::{
     try_expand, try_new_expanded, try_new_permuted, try_new_reshaped, try_prepare_expand,

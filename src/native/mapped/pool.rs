@@ -1,17 +1,12 @@
 //! Pools of shared memory.
 
 use super::shared::{new_storage, new_tensor};
-use crate::native::boundary::{required, sized, status};
+use crate::native::boundary::{options_or_default, required, sized, status};
 use crate::native::handles::token;
 use crate::native::types::{th_dtype, th_status, th_storage, th_tensor};
 use std::ptr::without_provenance_mut;
 use std::time::Duration;
-use thalloc_core::error::Result;
-use thalloc_core::fail;
 use thalloc_core::mapped::pool::{Options, Pool, Stats};
-
-/// A later version's options are accepted, up to this size, if their new fields are zero.
-const MAX_OPTIONS_BYTES: usize = 1024;
 
 /// A handle to a pool: many shared storages in a few segments, with one descriptor for them all.
 /// It is a token and not an address, so a released one is always recognised.
@@ -48,20 +43,6 @@ fn named(pool: *const th_shared_pool) -> Pool {
     Pool(token(pool))
 }
 
-/// # Safety
-/// `options` is null, or as long as it says.
-unsafe fn read_options(options: *const th_shared_pool_options) -> Result<th_shared_pool_options> {
-    if options.is_null() {
-        return Ok(th_shared_pool_options::default());
-    }
-    let (options, known) = sized("options", options.cast_mut())?;
-    let (size, bytes) = (options.as_ref().size, options.cast::<u8>());
-    if size > MAX_OPTIONS_BYTES || (known..size).any(|at| bytes.add(at).read() != 0) {
-        return fail!(Unsupported, "options->size is {size}, and this version knows only {known}");
-    }
-    Ok(options.read())
-}
-
 /// An empty pool; `options` may be NULL. The caller owns `*out`. Every call on a pool is
 /// thread-safe. Fails with errno if there is no descriptor to spare, or no /proc.
 ///
@@ -74,7 +55,7 @@ pub unsafe extern "C" fn th_shared_pool_new(
 ) -> th_status {
     status("th_shared_pool_new", || {
         let out = required("out", out)?;
-        let th_shared_pool_options { limit, wait_ms, .. } = read_options(options)?;
+        let th_shared_pool_options { limit, wait_ms, .. } = options_or_default(options)?;
         let (limit, patience) = ((limit > 0).then_some(limit), Duration::from_millis(wait_ms));
         out.write(without_provenance_mut(Pool::new(Options { limit, patience })?.0 as usize));
         Ok(())

@@ -10,16 +10,15 @@ mod plan;
 pub use copy::copy;
 pub use fill::fill;
 
-use super::transfer::{self, Elements};
+use super::transfer;
 use super::{Backing, Foreign, backing, new_backed};
-use crate::abi::RawStorage;
+use crate::abi::{RESIZABLE, RawStorage};
 use crate::callback::Deleter;
 use crate::device::cuda::{self, Queue};
 use crate::device::custom;
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::heap::Attempt;
-use crate::kernel::Strided;
 use crate::memory::Memory;
 use crate::source;
 use crate::sync::{AtomicUsize, Relaxed};
@@ -49,15 +48,9 @@ impl Backing for Block {
             self.bytes = bytes;
             return Ok(data);
         }
-        let (memory, kept) = (self.memory, [self.bytes.min(bytes) as i64]);
+        let (memory, kept) = (self.memory, self.bytes.min(bytes));
         let new = source::try_alloc(memory, bytes, 1, Attempt::Plain)?;
-        let side = |data| {
-            let strided = Strided { data, dtype: DType::Byte, sizes: &kept, strides: &[1] };
-            Elements { strided, memory }
-        };
-        if kept != [0] {
-            transfer::copy(&side(new), &side(data)).inspect_err(|_| source::free(memory, new))?;
-        }
+        transfer::copy_bytes(memory, new, data, kept).inspect_err(|_| source::free(memory, new))?;
         source::free(memory, data);
         *self = Block::new(memory, bytes);
         Ok(new)
@@ -114,7 +107,9 @@ pub unsafe fn queue_for(stream: usize, storages: &[*mut RawStorage]) -> Result<Q
         let follows = match stream {
             // The default streams wait for their own device's legacy stream anyway.
             0..=2 => device == queue.device,
-            _ => follower.is_none_or(|follower| follower.load(Relaxed) == stream),
+            // Of the others, only a tensor pool's storages are resizable, and they always wait.
+            _ => follower
+                .map_or((**storage).flag & RESIZABLE == 0, |last| last.load(Relaxed) == stream),
         };
         if !follows && cuda::follow_legacy_stream(queue, device)? {
             follower.inspect(|follower| follower.store(stream, Relaxed));

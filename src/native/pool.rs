@@ -1,0 +1,251 @@
+//! Tensor pools.
+
+use super::boundary::{options_or_default, required, sized, status};
+use super::handles::{from_token, shape, token};
+use super::types::{TH_OK, th_dtype, th_memory, th_status, th_tensor};
+use std::ffi::{CStr, c_char};
+use std::ptr::null;
+use thalloc_core::dtype::DType;
+use thalloc_core::error::Result;
+use thalloc_core::geometry::request::MAX_DIMS;
+use thalloc_core::memory::Memory;
+use thalloc_core::pool::{self, Policy, Report, Settings};
+use thalloc_core::{fail, heap};
+
+/// A handle to a pool, which lends tensors and reuses their memory. Every call on a pool is
+/// thread-safe, and fails with `TH_ERR_BAD_HANDLE` for one that was destroyed.
+pub struct th_pool;
+
+/// Reuse the smallest idle buffer that fits.
+pub const TH_POOL_BY_SIZE: u32 = 0;
+/// Reuse a buffer only for a shape of exactly its bytes.
+pub const TH_POOL_BY_SHAPE: u32 = 1;
+/// A flag: free large buffers when they come back, and keep only small ones.
+pub const TH_POOL_NO_LARGE: u32 = 1;
+/// The room for a pool's name, with its terminator.
+pub const TH_POOL_NAME_BYTES: usize = 64;
+const _: () = assert!(TH_POOL_NAME_BYTES == pool::NAME_BYTES);
+
+/// For `th_pool_new`. Zero is the default of every field but `size`.
+#[repr(C)]
+#[derive(Default)]
+pub struct th_pool_options {
+    /// `sizeof(th_pool_options)`.
+    pub size: usize,
+    /// `TH_POOL_BY_SIZE` or `TH_POOL_BY_SHAPE`.
+    pub policy: u32,
+    /// 0, or `TH_POOL_NO_LARGE`.
+    pub flags: u32,
+    /// The most bytes in busy and idle buffers together; 0 for no cap.
+    pub cap: usize,
+    /// Buffers of more bytes are large: they have exact sizes, and never serve a small tensor.
+    /// Others are rounded up to a size class, unless the pool is by shape. 0 means 1 MiB.
+    pub threshold: usize,
+    /// A buffer serves no tensor that is more than this many times smaller; 0 for no such rule.
+    pub loosest_fit: usize,
+    /// Of each tensor's data, a power of two. With 0 it is aligned as `th_tensor_new` would.
+    pub alignment: usize,
+}
+
+/// What `th_pool_get_stats` reports. Bytes are those of whole buffers.
+#[repr(C)]
+pub struct th_pool_stats {
+    /// Set this to `sizeof(th_pool_stats)`. It becomes the bytes that were filled in.
+    pub size: usize,
+    /// The pool's name.
+    pub name: [c_char; TH_POOL_NAME_BYTES],
+    /// Where its buffers are.
+    pub memory: th_memory,
+    /// Its `TH_POOL_BY_` value.
+    pub policy: u32,
+    /// Its cap, or 0.
+    pub cap: usize,
+    /// Acquired or adopted, and not yet released or detached.
+    pub busy_tensors: usize,
+    /// In buffers that some tensor or storage uses.
+    pub busy_bytes: usize,
+    /// How many buffers wait to be reused.
+    pub idle_buffers: usize,
+    /// In those buffers.
+    pub idle_bytes: usize,
+    /// The most that busy and idle bytes have added up to.
+    pub peak_bytes: usize,
+    /// Tensors acquired so far.
+    pub acquires: u64,
+    /// New buffers so far. In a steady state this stands still.
+    pub allocations: u64,
+    /// Idle buffers freed to make way for another.
+    pub evictions: u64,
+    /// Calls of `th_pool_release` with a tensor that was not busy in this pool.
+    pub bad_releases: u64,
+}
+
+fn settings(memory: th_memory, options: &th_pool_options) -> Result<Settings> {
+    let policy = match options.policy {
+        TH_POOL_BY_SIZE => Policy::BySize,
+        TH_POOL_BY_SHAPE => Policy::ByShape,
+        other => return fail!(Invalid, "{other} is not a pool's policy"),
+    };
+    if options.flags & !TH_POOL_NO_LARGE != 0 {
+        return fail!(Invalid, "{:#x} are not a pool's flags", options.flags);
+    }
+    let or = |given: usize, default: usize| if given == 0 { default } else { given };
+    Ok(Settings {
+        memory: Memory::from_code(memory)?,
+        policy,
+        cap: or(options.cap, Settings::DEFAULT.cap),
+        threshold: or(options.threshold, Settings::DEFAULT.threshold),
+        keeps_large: options.flags & TH_POOL_NO_LARGE == 0,
+        loosest_fit: or(options.loosest_fit, Settings::DEFAULT.loosest_fit),
+        alignment: or(options.alignment, Settings::DEFAULT.alignment),
+    })
+}
+
+/// Makes an empty pool. `name`, which is copied, and `options` may be NULL. The caller destroys
+/// `*out`. Fails for a bad option, a name that is too long, or memory that is not available.
+///
+/// # Safety
+/// `name` is NULL or a string, `options` is NULL or as long as it says, and `out` is writable.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn th_pool_new(
+    name: *const c_char,
+    memory: th_memory,
+    options: *const th_pool_options,
+    out: *mut *mut th_pool,
+) -> th_status {
+    status("th_pool_new", || {
+        let (out, options) = (required("out", out)?, options_or_default(options)?);
+        let name = if name.is_null() { c"" } else { CStr::from_ptr(name) };
+        out.write(from_token(pool::new(name.to_bytes(), settings(memory, &options)?)?));
+        Ok(())
+    })
+}
+
+/// Releases the pool's busy tensors, frees its memory and ends it. A buffer that a view still
+/// shares stays valid, and is freed with the last view. Fails, harmlessly, for a bad handle.
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn th_pool_destroy(pool: *mut th_pool) -> th_status {
+    status("th_pool_destroy", || pool::destroy(token(pool)))
+}
+
+/// Lends a contiguous, uninitialised tensor, on which every `th_tensor_` call works. It is busy
+/// until it is released, or the pool is reset or destroyed. Fails for a bad type or shape, or with
+/// `TH_ERR_NO_MEMORY` for lack of memory or if the busy bytes would pass the cap.
+///
+/// # Safety
+/// `sizes` holds `dims` values, and `out` is writable.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn th_pool_acquire(
+    pool: *mut th_pool,
+    dtype: th_dtype,
+    dims: i32,
+    sizes: *const i64,
+    out: *mut *mut th_tensor,
+) -> th_status {
+    if let Some(&known) = DType::ALL.get(dtype as usize)
+        && (1..=MAX_DIMS).contains(&(dims as usize))
+        && !sizes.is_null()
+        && !out.is_null()
+        && let sizes = std::slice::from_raw_parts(sizes, dims as usize)
+        && let Some(tensor) = pool::acquire_idle(token(pool), known, sizes)
+    {
+        out.write(from_token(tensor));
+        return TH_OK;
+    }
+    acquire_slowly(pool, dtype, dims, sizes, out)
+}
+
+/// # Safety
+/// As [`th_pool_acquire`].
+#[inline(never)]
+unsafe extern "C-unwind" fn acquire_slowly(
+    pool: *mut th_pool,
+    dtype: th_dtype,
+    dims: i32,
+    sizes: *const i64,
+    out: *mut *mut th_tensor,
+) -> th_status {
+    status("th_pool_acquire", || {
+        let (out, dtype) = (required("out", out)?, DType::from_code(dtype)?);
+        let acquire =
+            |attempt| pool::try_acquire(token(pool), dtype, shape(dims, sizes, null())?, attempt);
+        out.write(from_token(heap::with_gc(acquire)?));
+        Ok(())
+    })
+}
+
+/// Ends a busy tensor's handle. Its buffer becomes idle when no view or other handle shares it.
+/// `th_tensor_release` does the same without checking the pool. Fails, harmlessly, with
+/// `TH_ERR_BAD_HANDLE` for a tensor that was released already or is not this pool's.
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn th_pool_release(pool: *mut th_pool, tensor: *mut th_tensor) -> th_status {
+    status("th_pool_release", || pool::release(token(pool), token(tensor)))
+}
+
+/// Takes a busy tensor and its buffer out of the pool for good. The handle stays valid, and the
+/// caller releases it with `th_tensor_release`. Fails for a tensor that is not busy in this pool.
+#[unsafe(no_mangle)]
+pub extern "C" fn th_pool_detach(pool: *mut th_pool, tensor: *mut th_tensor) -> th_status {
+    status("th_pool_detach", || pool::detach(token(pool), token(tensor)))
+}
+
+/// Makes an outside tensor a busy one of this pool, under the same handle. Its buffer will be
+/// reused if this library allocated it and it has the pool's alignment; any other is only let go of.
+///
+/// No other thread may use the tensor or its storage meanwhile. Fails for a tensor that is in a
+/// pool already or in another kind of memory, or if the busy bytes would pass the cap.
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn th_pool_adopt(pool: *mut th_pool, tensor: *mut th_tensor) -> th_status {
+    status("th_pool_adopt", || pool::adopt(token(pool), token(tensor)))
+}
+
+/// Releases every busy tensor. Unless `keep_memory`, also frees what is then idle. No other thread
+/// may be using those tensors. Fails for a bad handle.
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn th_pool_reset(pool: *mut th_pool, keep_memory: bool) -> th_status {
+    status("th_pool_reset", || {
+        pool::reset(token(pool))?;
+        if keep_memory { Ok(()) } else { pool::trim(token(pool)) }
+    })
+}
+
+/// Frees the idle buffers, and leaves busy tensors alone. Fails for a bad handle.
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn th_pool_trim(pool: *mut th_pool) -> th_status {
+    status("th_pool_trim", || pool::trim(token(pool)))
+}
+
+/// Fills in the pool's name and statistics. Fails for a bad handle, or if `stats->size` is too small.
+///
+/// # Safety
+/// `stats` is as long as it says.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn th_pool_get_stats(
+    pool: *const th_pool,
+    stats: *mut th_pool_stats,
+) -> th_status {
+    status("th_pool_get_stats", || {
+        let (out, size) = sized("stats", stats)?;
+        let Report { name, settings, stats } = pool::report(token(pool))?;
+        out.write(th_pool_stats {
+            size,
+            name: std::array::from_fn(|at| name.as_bytes().get(at).map_or(0, |&b| b as c_char)),
+            memory: settings.memory.code(),
+            policy: match settings.policy {
+                Policy::BySize => TH_POOL_BY_SIZE,
+                Policy::ByShape => TH_POOL_BY_SHAPE,
+            },
+            cap: if settings.cap == Settings::DEFAULT.cap { 0 } else { settings.cap },
+            busy_tensors: stats.busy_tensors,
+            busy_bytes: stats.busy_bytes,
+            idle_buffers: stats.idle_buffers,
+            idle_bytes: stats.idle_bytes,
+            peak_bytes: stats.peak_bytes,
+            acquires: stats.acquires,
+            allocations: stats.allocations,
+            evictions: stats.evictions,
+            bad_releases: stats.bad_releases,
+        });
+        Ok(())
+    })
+}
