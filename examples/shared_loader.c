@@ -29,9 +29,10 @@ static void load(int loader, int socket) {
     th_tensor *batch;
     check(th_shared_pool_tensor_new(pool, TH_DTYPE_FLOAT, 4, sizes, &batch));
     float *pixels = th_tensor_data(batch);
-    for (int64_t i = 0, count = th_tensor_count(batch); i < count; i++) pixels[i] = pixel(number, i);
+    int64_t count = th_tensor_count(batch);
+    for (int64_t i = 0; i < count; i++) pixels[i] = pixel(number, i);
     check(th_shared_send(socket, batch));
-    check(th_tensor_release(batch)); /* the block is not reused until the consumer releases it too */
+    check(th_tensor_release(batch)); /* its block is reused once the consumer releases it too */
   }
   check(th_shared_pool_release(pool));
 }

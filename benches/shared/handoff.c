@@ -1,7 +1,9 @@
 /* Times the life of a tensor that goes to another process: made, written, sent, received, checked
  * and released at both ends. `--once` runs each workload briefly, to show that it works. */
+#define _GNU_SOURCE
 #include "methods.h"
 
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,10 +16,11 @@
 enum { ROUNDS = 5, WARM_UP_BURSTS = 2 };
 
 static const Workload workloads[] = {
-    {"64 MiB, first and last word touched", 64 << 20, false, 1, 8},
-    {"64 MiB, written and read in full", 64 << 20, true, 1, 4},
-    {"4 KiB, written and read in full, streamed", 4 << 10, true, 1000, 8},
-    {"4 KiB, written and read in full, each one answered", 4 << 10, true, 1, 2000},
+    {"64 MiB, first and last word touched", 64 << 20, false, 1, 8, false},
+    {"64 MiB, written and read in full", 64 << 20, true, 1, 4, false},
+    {"4 KiB, written and read in full, streamed", 4 << 10, true, 1000, 8, false},
+    {"4 KiB, written and read in full, each one answered", 4 << 10, true, 1, 2000, false},
+    {"4 KiB, written and read in full, each one answered, one core", 4 << 10, true, 1, 2000, true},
 };
 static const Method *const methods[] = {&pool_method, &pipe_method, &legacy_method, &libth_method};
 
@@ -67,8 +70,13 @@ static int ascending(const void *left, const void *right) {
 
 static void compare(const Workload *workload, int rounds) {
   double times[COUNT_OF(methods)][ROUNDS];
+  cpu_set_t all, one = {0};
+  CPU_SET(sched_getcpu(), &one);
+  if (sched_getaffinity(0, sizeof all, &all) != 0) die("sched_getaffinity");
+  if (workload->one_core && sched_setaffinity(0, sizeof one, &one) != 0) die("sched_setaffinity");
   for (int round = 0; round < rounds; round++)
     for (size_t i = 0; i < COUNT_OF(methods); i++) times[i][round] = measure(methods[i], workload);
+  sched_setaffinity(0, sizeof all, &all);
   puts(workload->name);
   for (size_t i = 0; i < COUNT_OF(methods); i++) {
     qsort(times[i], (size_t)rounds, sizeof(double), ascending);

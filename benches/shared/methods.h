@@ -12,6 +12,7 @@ typedef struct {
   bool in_full; /* every word is written and read, rather than the first and the last */
   int burst;    /* the sender waits for an answer after this many tensors */
   int bursts;
+  bool one_core; /* leaves out the time that an idle core takes to wake */
 } Workload;
 
 /* `start` and `stop` run in the sender, before the receiver is forked and after it has ended. */

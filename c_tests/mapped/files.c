@@ -161,7 +161,8 @@ CASE(file_empty_and_larger_than_memory) {
     CHECK_OK(th_map_advise(mapped, 0, 0, TH_ADVICE_WILL_NEED));
     CHECK_OK(th_storage_release(mapped));
   }
-  const th_map_flags modes[] = {TH_MAP_READ_ONLY, TH_MAP_COPY_ON_WRITE, TH_MAP_SHARED | TH_MAP_SPARSE};
+  const th_map_flags modes[] = {TH_MAP_READ_ONLY, TH_MAP_COPY_ON_WRITE,
+                                TH_MAP_SHARED | TH_MAP_SPARSE};
   for (long size = 5 * GIB; size < 1000 * GIB; size *= 100)
     for (size_t i = 0; i < COUNT_OF(modes); i++) {
       CHECK(truncate(file_name, size) == 0);
@@ -218,7 +219,8 @@ CASE(file_bad_input) {
   check_refused(try_map(GROWING, 5, 0), TH_ERR_OUT_OF_RANGE, "offset 5");
   check_refused(try_map(GROWING, UINT64_MAX, 2), TH_ERR_OVERFLOW, "overflow");
   check_refused(try_map(TH_MAP_CREATE, 0, 8), TH_ERR_INVALID, "only a shared");
-  check_refused(th_map_file(file_name, TH_DTYPE_INT, GROWING, 0, 7, &mapped), TH_ERR_INVALID, "7 bytes");
+  check_refused(th_map_file(file_name, TH_DTYPE_INT, GROWING, 0, 7, &mapped), TH_ERR_INVALID,
+                "7 bytes");
   CHECK(access(file_name, F_OK) != 0);
 
   write_file("abcdefg", 7);

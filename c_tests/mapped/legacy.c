@@ -141,7 +141,8 @@ CASE(legacy_exclusive_leaves_the_other_segment_alone) {
 
 /* The segment as a libTH process leaves and finds it, with no help from the library. */
 static void join_as_libth_does(void) {
-  char *segment = mmap(NULL, 72, PROT_READ | PROT_WRITE, MAP_SHARED, shm_open(shm_name, O_RDWR, 0), 0);
+  int fd = shm_open(shm_name, O_RDWR, 0);
+  char *segment = mmap(NULL, 72, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
   CHECK_EQ(__atomic_fetch_add((int *)segment, 1, __ATOMIC_SEQ_CST), 1);
   CHECK_EQ(segment[64]++, 7);
   reach(1);

@@ -158,12 +158,14 @@ CASE(message_ledger_damage_does_not_crash_the_owner) {
   th_shared_pool *pool = new_pool(0, 0);
   send_filled(pool, here, 100, 0);
   Message loan;
-  uint32_t *ledger = mmap(0, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, receive_raw(there, &loan), 0);
+  uint32_t *ledger =
+      mmap(0, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, receive_raw(there, &loan), 0);
   CHECK(!memcmp(ledger, "THSP\1\0\0\0", 8));
   unsigned seed = 1;
   for (int round = 0; round < 3000; round++) {
     th_tensor *tensor = filled(pool, 100, 1);
-    for (int i = 16; i < 256; i++) ledger[i] = rand_r(&seed) % 8 ? rand_r(&seed) % 40 : rand_r(&seed);
+    for (int i = 16; i < 256; i++)
+      ledger[i] = rand_r(&seed) % 8 ? rand_r(&seed) % 40 : rand_r(&seed);
     if (th_shared_send(here, tensor) == TH_OK) close(receive_raw(there, &loan));
     CHECK_OK(th_tensor_release(tensor));
     CHECK_AT_MOST(stats_of(pool).used_bytes, stats_of(pool).reserved_bytes);

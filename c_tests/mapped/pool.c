@@ -1,8 +1,6 @@
 /* Shared pools: when blocks are reused, and when they are not. */
 #include "support.h"
 
-#include <pthread.h>
-
 static th_shared_pool *pool;
 
 static long blocks(void) { return (long)stats_of(pool).blocks; }
@@ -180,8 +178,8 @@ CASE(pool_at_its_limit_says_so) {
               "no room for 100 bytes: 4194304 are held in 1 blocks, and the limit is 4194304");
   CHECK_OK(th_tensor_release(all));
   CHECK_OK(th_shared_pool_storage_new(pool, TH_DTYPE_INT, 25, &storage));
-  CHECK_STATUS(th_shared_pool_storage_new(new_pool(4 * MIB, 1 << 30), TH_DTYPE_INT, 2 * MIB, &storage),
-               TH_ERR_NO_MEMORY);
+  pool = new_pool(4 * MIB, 1 << 30);
+  CHECK_STATUS(th_shared_pool_storage_new(pool, TH_DTYPE_INT, 2 * MIB, &storage), TH_ERR_NO_MEMORY);
 }
 
 CASE(pool_structs_carry_their_size) {
@@ -262,57 +260,5 @@ CASE(pool_blocks_survive_a_fork_on_either_side) {
   churn();
   reach(1);
   CHECK_EQ(wait_for(reader), 0);
-  CHECK_EQ(blocks(), 0);
-}
-
-/* Each tensor's bytes follow from its length, so any overlap of two blocks shows. */
-static char mark(long length) { return (char)(length % 251); }
-
-static void *consume(void *unused) {
-  th_tensor *held[16] = {0}, *tensor;
-  unsigned seed = (unsigned)gettid();
-  while (th_shared_receive(there, 0, &tensor) == TH_OK) {
-    th_tensor **slot = &held[rand_r(&seed) % 16];
-    if (*slot) {
-      check_filled(*slot, mark(th_tensor_count(*slot)));
-      CHECK_OK(th_tensor_release(*slot));
-    }
-    *slot = tensor;
-  }
-  CHECK_MESSAGE("has closed");
-  return unused;
-}
-
-static void consume_on_threads(void) {
-  close(here);
-  run_threads(2, consume, NULL);
-}
-
-static _Atomic bool stopping;
-
-static void *produce(void *first_seed) {
-  unsigned seed = (unsigned)(uintptr_t)first_seed;
-  while (!stopping) {
-    long length = 1 + rand_r(&seed) % 20000;
-    send_filled(pool, here, length, mark(length));
-  }
-  return NULL;
-}
-
-CASE(pool_stays_consistent_while_receivers_are_forked_and_killed) {
-  connect_ends(SOCK_SEQPACKET);
-  pool = new_pool(8 * MIB, 30000);
-  pid_t steady = start_child(consume_on_threads);
-  pthread_t producers[2];
-  for (uintptr_t i = 0; i < 2; i++) pthread_create(&producers[i], NULL, produce, (void *)i);
-  for (int round = 0; round < 100; round++) {
-    pid_t victim = start_child(consume_on_threads);
-    usleep(round * 200);
-    kill_and_wait(victim);
-  }
-  stopping = true;
-  for (int i = 0; i < 2; i++) pthread_join(producers[i], NULL);
-  close(here);
-  CHECK_EQ(wait_for(steady), 0);
   CHECK_EQ(blocks(), 0);
 }

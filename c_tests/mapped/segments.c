@@ -38,7 +38,8 @@ CASE(segment_and_block_arrive_as_the_view_that_was_sent) {
     CHECK(th_tensor_dtype(received) == TH_DTYPE_SHORT && th_tensor_offset(received) == 14);
     CHECK(th_tensor_size(received, 0) == 7 && th_tensor_stride(received, 1) == 7);
     CHECK_OK(th_tensor_fill(received, 9));
-    for (int at = 0; at < 35; at++) CHECK_EQ(((short *)data_of(wholes[i]))[at], at / 14 == 1 ? 9 : 1);
+    for (int at = 0; at < 35; at++)
+      CHECK_EQ(((short *)data_of(wholes[i]))[at], at / 14 == 1 ? 9 : 1);
   }
 }
 
@@ -228,11 +229,13 @@ CASE(segment_that_would_pass_a_container_limit_is_refused) {
     write_text(limit, "%ld\n", GIB);
     write_text(usage, "%s %ld\nfile %ld\n%sshmem %ld\n", v ? "total_rss" : "anon", 460 * MIB, GIB,
                prefix, 500 * MIB);
-    CHECK_FAILS(th_shared_storage_new(TH_DTYPE_BYTE, 64 * MIB, &storage), TH_ERR_NO_SPACE, "ENOSPC");
+    CHECK_FAILS(th_shared_storage_new(TH_DTYPE_BYTE, 64 * MIB, &storage), TH_ERR_NO_SPACE,
+                "ENOSPC");
     CHECK_OK(th_shared_storage_new(TH_DTYPE_BYTE, 32 * MIB, &storage));
     write_text(limit, "%ld\n", 970 * MIB);
     int made = 0;
-    while (made < 100 && th_shared_pool_storage_new(pool, TH_DTYPE_BYTE, MIB, &storage) == TH_OK) made++;
+    while (made < 100 && th_shared_pool_storage_new(pool, TH_DTYPE_BYTE, MIB, &storage) == TH_OK)
+      made++;
     CHECK_AT_MOST(made, 16);
     CHECK_MESSAGE("No space");
     write_text(limit, "max\n");

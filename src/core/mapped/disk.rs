@@ -64,9 +64,10 @@ pub fn provide(
             libc::ENOSPC | libc::EDQUOT | libc::EFBIG | libc::ENOMEM => "No space for",
             _ => "it cannot take",
         };
-        failed!("unable to resize file <{name}> to the right size: {cause} {end} bytes, where it has {size}")(
-            errno,
-        )
+        failed!(
+            "unable to resize file <{name}> to the right size: {cause} {end} bytes, \
+             where it has {size}"
+        )(errno)
     })
 }
 
