@@ -42,6 +42,12 @@ static inline CUcontext current_context(void) {
   return context;
 }
 
+static inline void check_capture_mode_is_global(void) {
+  CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+  CU(cuThreadExchangeStreamCaptureMode(&mode));
+  CHECK_EQ(mode, CU_STREAM_CAPTURE_MODE_GLOBAL);
+}
+
 /* Makes device 0 this small: the stand-in itself, or a real one by a limit. Call it first. */
 static inline void shrink_device(size_t bytes) {
   if (on_standin()) standin_set_memory(0, bytes);
@@ -94,9 +100,10 @@ static inline uint32_t read_word(const void *from, CUstream stream) {
 
 /* Pinned memory that is not thalloc's, for queued copies to report to. */
 static inline uint32_t *new_witness(size_t words) {
-  void *witness;
+  void *witness = NULL;
   CU(cuMemHostAlloc(&witness, words * 4, CU_MEMHOSTALLOC_PORTABLE));
-  return (uint32_t *)memset(witness, 0, words * 4);
+  memset(witness, 0, words * 4);
+  return (uint32_t *)witness;
 }
 
 #endif

@@ -6,6 +6,7 @@
 #define STANDIN_H
 
 #include <cuda.h>
+#include <stdbool.h>
 #include <stddef.h>
 
 #ifdef __cplusplus
@@ -29,6 +30,9 @@ STANDIN_API size_t standin_queued(CUstream stream);
 STANDIN_API void standin_fail_at(long n, CUresult code);
 /* The name of the call that standin_fail_at hit, or NULL. */
 STANDIN_API const char *standin_failed_call(void);
+
+/* Makes cuEventQuery or cuEventSynchronize succeed at once, as if the caller had left them out. */
+STANDIN_API void standin_ignore_events(bool queries, bool waits);
 
 STANDIN_API long standin_calls(void);
 STANDIN_API long standin_calls_to(const char *name_prefix);

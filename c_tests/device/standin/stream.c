@@ -47,6 +47,7 @@ static Stream **streams, *legacy_streams[DEVICES];
 static size_t stream_count;
 static unsigned long long last_id;
 static int captures;
+static bool ignore_queries, ignore_waits;
 static _Thread_local Stream *thread_streams[DEVICES];
 static _Thread_local CUstreamCaptureMode thread_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
 
@@ -146,8 +147,14 @@ static CUresult add_work(Stream *stream, Work work, Point after) {
 
 static CUresult add_mark(Stream *stream, Point after) { return add_work(stream, (Work){.type = MARK}, after); }
 
+static CUresult refuse_if_capturing(Stream *stream) {
+  if (!stream->capture) return CUDA_SUCCESS;
+  stream->invalidated = true;
+  return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+}
+
 static CUresult synchronize(Stream *stream) {
-  if (stream->capture) return stream->invalidated = true, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+  TRY(refuse_if_capturing(stream));
   TRY(forbid_during_capture());
   TRY(add_mark(stream, (Point){0}));
   return finish(end_of(stream));
@@ -188,12 +195,14 @@ CUresult cuStreamSynchronize(CUstream handle) {
 
 CUresult cuStreamQuery(CUstream handle) {
   STREAM_CALL(handle);
+  TRY(refuse_if_capturing(stream));
   TRY(forbid_during_capture());
   return stream->first ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS;
 }
 
 CUresult cuStreamGetCtx(CUstream handle, CUcontext *context) {
   STREAM_CALL(handle);
+  TRY(refuse_if_capturing(stream));
   *context = stream->context;
   return CUDA_SUCCESS;
 }
@@ -201,6 +210,7 @@ CUresult cuStreamGetCtx(CUstream handle, CUcontext *context) {
 #ifndef STANDIN_OLD
 CUresult cuStreamGetId(CUstream handle, unsigned long long *id) {
   STREAM_CALL(handle);
+  TRY(refuse_if_capturing(stream));
   *id = stream->id;
   return CUDA_SUCCESS;
 }
@@ -253,9 +263,12 @@ static CUresult check_event(CUevent event) {
   return forbid_during_capture();
 }
 
+void standin_ignore_events(bool queries, bool waits) { ignore_queries = queries, ignore_waits = waits; }
+
 CUresult cuEventQuery(CUevent event) {
   CALL;
   TRY(check_event(event));
+  if (ignore_queries) return CUDA_SUCCESS;
   Point point = event->point;
   return point.stream && point.stream->done < point.count ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS;
 }
@@ -263,7 +276,7 @@ CUresult cuEventQuery(CUevent event) {
 CUresult cuEventSynchronize(CUevent event) {
   CALL;
   TRY(check_event(event));
-  return finish(event->point);
+  return ignore_waits ? CUDA_SUCCESS : finish(event->point);
 }
 
 CUresult cuStreamWaitEvent(CUstream handle, CUevent event, unsigned flags) {

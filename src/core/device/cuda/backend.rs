@@ -135,7 +135,7 @@ impl Backend for Source {
 
     fn check_stream(&self, stream: Stream) -> Result<()> {
         let Stream { handle, device, .. } = stream;
-        match runtime()?.device_of_stream(Queue { device, stream: handle })? {
+        match runtime()?.owner_of(stream)? {
             owner if owner == device => Ok(()),
             owner => fail!(Invalid, "stream {handle:#x} is on CUDA device {owner}, not {device}"),
         }

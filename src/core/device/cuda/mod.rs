@@ -141,8 +141,9 @@ pub fn free_managed(address: usize) -> Result<()> {
 pub fn record_stream(address: usize, queue: Queue) -> Result<()> {
     let runtime = runtime()?;
     let cache = runtime.cache(runtime.required_owner(address)?.0)?;
-    runtime.device_of_stream(queue)?;
-    cache.record_stream(address, runtime.resolve(queue)?)
+    let stream = runtime.resolve(queue)?;
+    runtime.owner_of(stream)?;
+    cache.record_stream(address, stream)
 }
 
 /// The live block around `address`, which thalloc must have made.

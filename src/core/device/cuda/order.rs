@@ -10,7 +10,7 @@ use crate::fail;
 pub fn queue_of(stream: usize, device: Option<u16>) -> Result<Queue> {
     let runtime = runtime()?;
     let device = device.map_or_else(|| runtime.current_device().map(|d| d.unwrap_or(0)), Ok)?;
-    Ok(Queue { device: runtime.device_of_stream(Queue { device, stream })?, stream })
+    Ok(Queue { device: runtime.owner_of(runtime.resolve(Queue { device, stream })?)?, stream })
 }
 
 /// Fails if waiting for `queue` would spoil a graph capture.

@@ -126,6 +126,17 @@ impl Runtime {
         })
     }
 
+    /// A capturing stream is taken to be where it was said to be: asking could end the capture.
+    pub(super) fn owner_of(&self, stream: Stream) -> Result<u16> {
+        let Stream { handle, device, capture, .. } = stream;
+        self.device(device)?;
+        if capture != 0 {
+            Ok(device)
+        } else {
+            self.device_of_stream(Queue { device, stream: handle })
+        }
+    }
+
     pub(super) fn device_of_stream(&self, queue: Queue) -> Result<u16> {
         self.device(queue.device)?;
         if queue.stream <= PER_THREAD {
@@ -159,7 +170,11 @@ fn check_created(stream: usize) -> Result<()> {
 pub fn adopt_stream(stream: usize) -> Result<()> {
     let runtime = runtime()?;
     check_created(stream)?;
-    runtime.device_of_stream(Queue { device: 0, stream })?;
+    let known = runtime.resolve(Queue { device: runtime.any_device()?, stream })?;
+    if known.capture != 0 {
+        return fail!(Busy, "stream {stream:#x} is capturing");
+    }
+    runtime.owner_of(known)?;
     runtime.adopted.insert(stream)
 }
 

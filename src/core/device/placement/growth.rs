@@ -15,6 +15,8 @@ const PLAIN_STEP: usize = 2 * SMALL;
 pub struct Miss {
     pub arena: usize,
     pub bytes: usize,
+    /// `bytes` before rounding.
+    pub requested: usize,
     pub stream: Option<Stream>,
     /// Return a fence to wait for without the lock, rather than wait here.
     pub patient: bool,
@@ -44,8 +46,11 @@ impl Pool {
         let class = self.arenas[miss.arena].class;
         let most_live = self.allocated.peak.max(self.allocated.now + miss.bytes);
         let slack = if class.mapped { most_live / 512 } else { most_live / 4 + 32 * SMALL };
-        let allowed = if self.rhythm.is_steady() { usize::MAX } else { most_live + slack };
-        let excess = (self.reserved.now + needed).saturating_sub(allowed.min(backend.limit()));
+        let (total, mut allowed) = (self.reserved.now + needed, most_live + slack);
+        if total > allowed && self.rhythm.is_steady(miss.requested, self.requested.now) {
+            allowed = usize::MAX;
+        }
+        let excess = total.saturating_sub(allowed.min(backend.limit()));
         if excess == 0 || self.arenas[miss.arena].order.captured {
             return Ok(None);
         }
@@ -176,19 +181,20 @@ impl Pool {
         };
         let result = map_all();
         let bytes = next - room.start;
-        if result.is_ok() {
-            let chunks = self.chunks_of(gap);
-            let (at, count) = (chunks.partition_point(|c| c.address < room.start), mapped.len());
-            chunks.append(&mut mapped);
-            chunks[at..].rotate_right(count);
-            let id = self.carve(gap, room.start, bytes);
-            self.merge_as(id, State::Free);
-        } else if bytes > 0 && mapper.unmap(room.start, bytes).is_err() {
-            // Mapped, yet unusable: pending on nothing, it is never handed out.
-            let id = self.carve(gap, room.start, bytes);
-            self.blocks[id].state = State::Pending;
-        } else {
+        if result.is_err() && (bytes == 0 || mapper.unmap(room.start, bytes).is_ok()) {
             self.spare.append(&mut mapped);
+            return result;
+        }
+        let chunks = self.chunks_of(gap);
+        let (at, count) = (chunks.partition_point(|c| c.address < room.start), mapped.len());
+        chunks.append(&mut mapped);
+        chunks[at..].rotate_right(count);
+        let id = self.carve(gap, room.start, bytes);
+        if result.is_ok() || mapper.grant(room.start, bytes).is_ok() {
+            self.merge_as(id, State::Free);
+        } else {
+            // Mapped, yet unusable: pending on nothing, it is never handed out.
+            self.blocks[id].state = State::Pending;
         }
         result
     }

@@ -4,8 +4,10 @@
 //! range with chunks of physical memory behind parts of it, and free chunks move to where a
 //! request needs them. Elsewhere it is a set of plain segments.
 
+mod address_map;
 mod backend;
 mod blocks;
+mod freeing;
 mod growth;
 mod ordering;
 mod pool;
@@ -90,6 +92,7 @@ impl<B: Backend> Cache<B> {
     #[cold]
     fn allocate_anew(&self, mut pool: MutexGuard<'_, Pool>, request: Request) -> Result<usize> {
         pool.misses += 1;
+        pool.rhythm.start();
         self.entered(|| {
             let mut result = self.find_or_grow(&mut pool, request);
             if result == Err(Error::NoMemory) && !request.is_captured() {
@@ -117,7 +120,7 @@ impl<B: Backend> Cache<B> {
             if let Some(address) = pool.take(arena, rounded, bytes)? {
                 return Ok(address);
             }
-            let miss = Miss { arena, bytes: rounded, stream, patient };
+            let miss = Miss { arena, bytes: rounded, requested: bytes, stream, patient };
             if let Some(fence) = pool.grow(&self.backend, miss)? {
                 // The long wait is made without the lock. The one that counts follows, under it.
                 MutexGuard::unlocked(pool, || self.backend.wait(fence))?;

@@ -1,13 +1,15 @@
 //! The state behind a cache's lock, and the paths that need no driver.
 
+use super::address_map::{AddressMap, reserve_entry};
 use super::blocks::{Bins, Block, Blocks, Id, NONE, State};
-use super::ordering::{Order, Use, Waiting};
+use super::freeing::{Use, Waiting};
+use super::ordering::Order;
 use super::rhythm::Rhythm;
 use super::{Backend, Buffer, Policy, Stream};
 use crate::error::Result;
-use crate::{error, fail, sys};
+use crate::{fail, sys};
 use std::collections::HashMap;
-use std::hash::{BuildHasherDefault, Hasher};
+use std::hash::BuildHasherDefault;
 
 /// Requests up to this size are kept apart, so that they do not pin large free blocks.
 pub const SMALL: usize = 1 << 20;
@@ -45,33 +47,6 @@ pub struct Segment {
     pub arena: u32,
     pub first: Id,
     pub chunks: Vec<Chunk>,
-}
-
-#[derive(Default)]
-pub struct AddressHasher(u64);
-
-impl Hasher for AddressHasher {
-    #[inline]
-    fn write_usize(&mut self, value: usize) {
-        let product = (value as u128) * 0x9e37_79b9_7f4a_7c15;
-        self.0 = product as u64 ^ (product >> 64) as u64;
-    }
-
-    fn write(&mut self, bytes: &[u8]) {
-        bytes.iter().for_each(|&byte| self.write_usize(self.0 as usize ^ usize::from(byte)));
-    }
-
-    #[inline]
-    fn finish(&self) -> u64 {
-        self.0
-    }
-}
-
-pub type AddressMap<T> = HashMap<usize, T, BuildHasherDefault<AddressHasher>>;
-
-#[inline]
-pub fn reserve_entry<T>(map: &mut AddressMap<T>) -> Result<()> {
-    map.try_reserve(1).map_err(|_| error!(NoMemory, "not enough host memory to track a block"))
 }
 
 /// A number, and the most that it has been.

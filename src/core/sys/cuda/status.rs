@@ -79,7 +79,7 @@ fn meaning(value: c_int) -> &'static str {
     match value {
         1 => "invalid value",
         2 => "out of memory",
-        3 => "the driver is not initialised",
+        3 => "not initialised, as in a child forked after CUDA started",
         4 => "the driver is shutting down",
         34 => "the library is a stub, not a driver",
         46 => "the device is busy or unavailable",

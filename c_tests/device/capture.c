@@ -1,0 +1,134 @@
+/* Graph capture. */
+#include "device.h"
+
+static CUstream begin_capture(void) {
+  CUstream stream = new_stream();
+  CU(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+  return stream;
+}
+
+static CUgraphExec end_capture(CUstream stream) {
+  CUgraph graph;
+  CUgraphExec executable;
+  check_capture_mode_is_global();
+  CU(cuStreamEndCapture(stream, &graph));
+  CU(cuGraphInstantiate(&executable, graph, 0));
+  return executable;
+}
+
+/* The graph writes 7 to `scratch`, and from there to `seen`. */
+static void capture_use(char *scratch, uint32_t *seen, CUstream stream) {
+  queue_fill(scratch, 7, 1, stream);
+  queue_copy(seen, scratch, 4, stream);
+}
+
+static void check_replay_harms_nothing(CUgraphExec graph, uint32_t *seen, size_t bytes, CUstream stream) {
+  CHECK_OK(th_cuda_trim(DEVICE_0, NULL));
+  char *later = alloc_on(bytes, stream);
+  queue_fill(later, 3, 1, stream);
+  CU(cuGraphLaunch(graph, stream));
+  CHECK_EQ(read_word(later, stream), 3);
+  CHECK_EQ(*seen, 7);
+  free_on(later, stream);
+  check_driver_was_not_misused();
+}
+
+static void scratch_stays_the_graphs(void) {
+  use_device(0);
+  uint32_t *seen = new_witness(1);
+  CUstream stream = begin_capture();
+  char *scratch = alloc_on(8 * MIB, stream);
+  capture_use(scratch, seen, stream);
+  free_on(scratch, stream);
+  CHECK(alloc_on(8 * MIB, stream) == scratch);
+  free_on(scratch, stream);
+  check_replay_harms_nothing(end_capture(stream), seen, 8 * MIB, stream);
+  CHECK_EQ(stats_of(DEVICE_0).captured, 8 * MIB);
+  CHECK_OK(th_cuda_release_captured(DEVICE_0));
+  CHECK_OK(th_cuda_trim(DEVICE_0, NULL));
+  CHECK_EQ(stats_of(DEVICE_0).reserved, 0);
+}
+
+CASE(capture_keeps_its_scratch_memory) { scratch_stays_the_graphs(); }
+
+CASE(capture_keeps_its_scratch_memory_in_plain_segments) {
+  WITH_ENV("THALLOC_CUDA_VMM=0");
+  scratch_stays_the_graphs();
+}
+
+CASE(capture_keeps_an_older_block_freed_during_it) {
+  use_device(0);
+  uint32_t *seen = new_witness(1);
+  CUstream stream = new_stream();
+  char *older = alloc_on(4 * MIB, stream);
+  CU(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+  capture_use(older, seen, stream);
+  free_on(older, stream);
+  check_replay_harms_nothing(end_capture(stream), seen, 4 * MIB, stream);
+}
+
+CASE(capture_keeps_a_block_recorded_for_it_and_freed_later) {
+  use_device(0);
+  uint32_t *seen = new_witness(1);
+  char *older = alloc_on(4 * MIB, NULL);
+  CUstream stream = begin_capture();
+  CHECK_OK(th_cuda_record_stream(older, 0, stream));
+  capture_use(older, seen, stream);
+  CUgraphExec graph = end_capture(stream);
+  free_on(older, NULL);
+  check_replay_harms_nothing(graph, seen, 4 * MIB, NULL);
+}
+
+CASE(capture_keeps_the_pinned_source_of_a_copy) {
+  use_device(0);
+  uint32_t *source = (uint32_t *)present(th_cuda_alloc_pinned(4));
+  char *target = alloc_on(4, NULL);
+  *source = 7;
+  CUstream stream = begin_capture();
+  CHECK_OK(th_cuda_copy(target, source, 4, 0, stream));
+  CHECK_OK(th_cuda_release(source));
+  CUgraphExec graph = end_capture(stream);
+  memset(present(th_cuda_alloc_pinned(4)), 0, 4);
+  CU(cuGraphLaunch(graph, stream));
+  CHECK_EQ(read_word(target, stream), 7);
+}
+
+static void *work_elsewhere(void *stream) {
+  char *block = alloc_on(16 * MIB, stream);
+  CHECK_OK(th_cuda_record_stream(block, 0, NULL));
+  free_on(block, stream);
+  free_on(alloc_on(40 * MIB, stream), stream);
+  CHECK_OK(th_cuda_release(present(th_cuda_alloc_pinned(MIB))));
+  CHECK_OK(th_cuda_trim(DEVICE_0, NULL));
+  return NULL;
+}
+
+CASE(capture_survives_allocation_and_trim_on_another_thread) {
+  use_device(0);
+  CUstream other = new_stream(), stream = begin_capture();
+  queue_fill(alloc_on(100, stream), 1, 1, stream);
+  run_threads(1, work_elsewhere, other);
+  end_capture(stream);
+}
+
+CASE(capture_of_a_blocking_stream_survives_calls_on_the_legacy_one) {
+  use_device(0);
+  CUstream stream;
+  CU(cuStreamCreate(&stream, CU_STREAM_DEFAULT));
+  free_on(alloc_on(8 * MIB, NULL), NULL);
+  CU(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+  free_on(alloc_on(100, NULL), NULL);
+  CHECK_OK(th_cuda_trim(DEVICE_0, NULL));
+  end_capture(stream);
+}
+
+CASE(capture_survives_running_out_of_memory) {
+  shrink_device(32 * MIB);
+  use_device(0);
+  CUstream stream = begin_capture();
+  CHECK(!th_cuda_alloc(40 * MIB, 0, stream));
+  CHECK_MESSAGE("out of memory");
+  CHECK_FAILS(th_cuda_stream_adopt(stream), TH_ERR_BUSY, "is capturing");
+  queue_fill(alloc_on(8 * MIB, stream), 1, 1, stream);
+  end_capture(stream);
+}

@@ -1,0 +1,63 @@
+/* Pinned and managed memory, and copies. */
+#include "device.h"
+
+CASE(pinned_memory_is_cached_apart) {
+  char *block = present(th_cuda_alloc_pinned(3 * MIB));
+  memset(block, 1, 3 * MIB);
+  CHECK_OK(th_cuda_release(block));
+  CHECK(th_cuda_alloc_pinned(3 * MIB) == block);
+  CHECK_EQ(stats_of(TH_MEMORY_PINNED).misses, 1);
+  CHECK_EQ(stats_of(DEVICE_0).reserved + stats_of(TH_MEMORY_MANAGED).reserved, 0);
+}
+
+CASE(pinned_memory_is_reused_only_after_its_copy) {
+  use_device(0);
+  CUstream stream = new_stream();
+  char *target = alloc_on(2 * MIB, stream), *source = present(th_cuda_alloc_pinned(2 * MIB));
+  memset(source, 1, 2 * MIB);
+  delay(stream);
+  CHECK_OK(th_cuda_copy(target, source, 2 * MIB, 0, stream));
+  CHECK_OK(th_cuda_release(source));
+  memset(present(th_cuda_alloc_pinned(2 * MIB)), 2, 2 * MIB);
+  CHECK_EQ(read_word(target + MIB, stream), 0x01010101);
+  CHECK(th_cuda_alloc_pinned(2 * MIB) == source);
+}
+
+CASE(pinned_memory_gives_up_its_cache_when_the_quota_is_reached) {
+  need_standin();
+  standin_set_pinned_quota(20 * MIB);
+  CHECK_OK(th_cuda_release(present(th_cuda_alloc_pinned(8 * MIB))));
+  present(th_cuda_alloc_pinned(16 * MIB));
+  CHECK(!th_cuda_alloc_pinned(8 * MIB));
+  CHECK_MESSAGE("asked for 8388608 bytes, with 16777216 live, 0 cached");
+}
+
+CASE(managed_memory_is_shared_by_host_and_device) {
+  use_device(0);
+  uint32_t *block = (uint32_t *)present(th_cuda_alloc_managed(1000));
+  block[0] = 5;
+  queue_fill(block + 1, 6, 1, NULL);
+  CHECK_EQ(read_word(block, NULL), 5);
+  CHECK_EQ(block[1], 6);
+  th_cuda_block_info info = {.size = sizeof info};
+  CHECK_OK(th_cuda_block_find(block + 9, &info));
+  CHECK(info.block == block && info.bytes == 1000 && info.memory == TH_MEMORY_MANAGED);
+  CHECK_OK(th_cuda_release(block));
+  size_t released;
+  CHECK_OK(th_cuda_trim(TH_MEMORY_MANAGED, &released));
+  CHECK_EQ(released, 2 * MIB);
+}
+
+CASE(a_copy_passes_through_every_kind_of_memory) {
+  need_two_devices();
+  char text[] = "through and through", back[sizeof text] = "";
+  char *stops[] = {text, alloc_on(99, NULL), present(th_cuda_alloc(99, 1, NULL)), present(th_cuda_alloc_pinned(99)),
+                   present(th_cuda_alloc_managed(99)), alloc_on(99, NULL), back};
+  for (size_t i = 1; i < COUNT_OF(stops); i++) {
+    int device = i == 3;
+    CHECK_OK(th_cuda_copy(stops[i], stops[i - 1], sizeof text, device, NULL));
+    CHECK_OK(th_cuda_synchronize(device, NULL));
+  }
+  CHECK_TEXT(back, text);
+  check_driver_was_not_misused();
+}

@@ -1,0 +1,183 @@
+/* When a freed block may be used again. */
+#include "device.h"
+
+/* Queues a late read of a block that holds 1, frees it, and gives what was read. */
+static uint32_t *read_late_and_free(char *block, CUstream stream) {
+  uint32_t *seen = new_witness(1);
+  delay(stream);
+  queue_fill(block, 1, 1, stream);
+  queue_copy(seen, block, 4, stream);
+  free_on(block, stream);
+  return seen;
+}
+
+static char *overwritten(size_t bytes, CUstream stream) {
+  char *block = alloc_on(bytes, stream);
+  queue_fill(block, 2, 1, stream);
+  CHECK_EQ(read_word(block, stream), 2);
+  return block;
+}
+
+static void check_read_was_intact(uint32_t *seen) {
+  CU(cuCtxSynchronize());
+  CHECK_EQ(*seen, 1);
+  check_driver_was_not_misused();
+}
+
+CASE(a_stream_reuses_its_own_block_without_waiting) {
+  use_device(0);
+  CUstream stream = new_stream();
+  char *block = alloc_on(4 * MIB, stream);
+  uint32_t *seen = read_late_and_free(block, stream);
+  CHECK(alloc_on(4 * MIB, stream) == block);
+  CHECK_EQ(*seen, 0);
+}
+
+CASE(a_stream_recorded_inside_a_block_delays_its_reuse) {
+  use_device(0);
+  CUstream own = new_stream(), other = new_stream();
+  char *block = alloc_on(4 * MIB, own);
+  CHECK_OK(th_cuda_record_stream(block + MIB + 3, 0, other));
+  delay(other);
+  queue_fill(block, 1, 1, other);
+  free_on(block, own);
+  CHECK_EQ(stats_of(DEVICE_0).pending, 4 * MIB);
+  CHECK(alloc_on(4 * MIB, own) != block);
+  CU(cuStreamSynchronize(other));
+  CHECK(alloc_on(4 * MIB, own) == block);
+  CHECK_EQ(stats_of(DEVICE_0).pending, 0);
+}
+
+CASE(moving_pages_waits_for_their_stream_and_no_other) {
+  use_device(0);
+  CUstream donor = new_stream(), taker = new_stream(), busy = new_stream();
+  uint32_t *unrelated = new_witness(1);
+  queue_fill(unrelated, 9, 1, busy);
+  uint32_t *seen = read_late_and_free(alloc_on(64 * MIB, donor), donor);
+  alloc_on(64 * MIB, taker);
+  CHECK_EQ(*seen, 1);
+  CHECK_EQ(stats_of(DEVICE_0).peak_reserved, 64 * MIB);
+  if (on_standin()) CHECK_EQ(standin_queued(busy), 1);
+  check_driver_was_not_misused();
+}
+
+CASE(running_out_waits_for_pending_blocks) {
+  shrink_device(64 * MIB);
+  use_device(0);
+  uint32_t *seen = read_late_and_free(alloc_on(64 * MIB, NULL), new_stream());
+  overwritten(64 * MIB, NULL);
+  check_read_was_intact(seen);
+}
+
+CASE(a_destroyed_stream_is_not_used_and_its_work_is_respected) {
+  shrink_device(64 * MIB);
+  use_device(0);
+  CUstream stream = new_stream();
+  uint32_t *seen = read_late_and_free(alloc_on(64 * MIB, stream), stream);
+  CU(cuStreamDestroy(stream));
+  overwritten(64 * MIB, NULL);
+  if (on_standin()) CHECK_EQ(standin_calls_to("cuCtxSynchronize"), 0);
+  check_read_was_intact(seen);
+}
+
+CASE(a_new_stream_with_an_old_handle_gets_no_pending_block) {
+  use_device(0);
+  CUstream old = new_stream();
+  char *block = alloc_on(4 * KIB, old);
+  alloc_on(4 * KIB, old);
+  uint32_t *seen = read_late_and_free(block, old);
+  CU(cuStreamDestroy(old));
+  CUstream stream = new_stream();
+  if (on_standin()) CHECK(stream == old);
+  CHECK(overwritten(4 * KIB, stream) != block);
+  check_read_was_intact(seen);
+}
+
+CASE(a_block_outlives_a_stream_that_thalloc_destroyed) {
+  use_device(0);
+  void *stream;
+  CHECK_OK(th_cuda_stream_create(0, CU_STREAM_NON_BLOCKING, 0, &stream));
+  char *block = alloc_on(32 * MIB, stream), *recorded = alloc_on(4 * KIB, NULL);
+  CHECK_OK(th_cuda_record_stream(recorded, 0, stream));
+  uint32_t *seen = new_witness(1);
+  delay(stream);
+  queue_fill(block, 1, 1, stream);
+  queue_copy(seen, block, 4, stream);
+  CHECK_OK(th_cuda_stream_destroy(stream));
+  free_on(recorded, NULL);
+  CHECK_OK(th_cuda_release(block));
+  overwritten(32 * MIB, NULL);
+  CHECK_EQ(stats_of(DEVICE_0).peak_reserved, 34 * MIB);
+  check_read_was_intact(seen);
+}
+
+CASE(short_lived_streams_leave_nothing_behind) {
+  use_device(0);
+  for (int i = 0; i < 2000; i++) {
+    CUstream stream = new_stream();
+    free_on(alloc_on(i % 2 ? 100 : 8 * MIB + i, stream), stream);
+    CU(cuStreamDestroy(stream));
+  }
+  CHECK_AT_MOST(stats_of(DEVICE_0).peak_reserved, 12 * MIB);
+  CHECK_AT_MOST(stats_of(DEVICE_0).segments, 8);
+}
+
+static char *first_threads_block;
+static uint32_t *first_threads_read;
+
+static void *free_on_own_stream(void *unused) {
+  use_device(0);
+  first_threads_block = alloc_on(4 * KIB, CU_STREAM_PER_THREAD);
+  alloc_on(4 * KIB, CU_STREAM_PER_THREAD);
+  first_threads_read = read_late_and_free(first_threads_block, CU_STREAM_PER_THREAD);
+  return unused;
+}
+
+CASE(threads_on_the_per_thread_handle_share_no_pending_block) {
+  use_device(0);
+  run_threads(1, free_on_own_stream, NULL);
+  CHECK(overwritten(4 * KIB, CU_STREAM_PER_THREAD) != first_threads_block);
+  check_read_was_intact(first_threads_read);
+}
+
+/* Without growing, this would move pages in every round: no two holes are alike. */
+static void fixed_round(CUstream stream) {
+  char *blocks[12];
+  for (int i = 0; i < 12; i++) blocks[i] = alloc_on(i % 3 ? (size_t)(i + 3) * 3 * MIB : 1000, stream);
+  for (int i = 1; i < 12; i += 3) free_on(blocks[i], stream);
+  for (int repeat = 0; repeat < 2; repeat++) free_on(alloc_on(100 * MIB, stream), stream);
+  for (int i = 0; i < 12; i++)
+    if (i % 3 != 1) free_on(blocks[i], stream);
+}
+
+static long calls_once_warm(CUstream stream, const char *prefix) {
+  for (int i = 0; i < 4; i++) fixed_round(stream);
+  uint64_t misses = stats_of(DEVICE_0).misses;
+  long before = on_standin() ? standin_calls_to(prefix) : 0;
+  for (int i = 0; i < 50; i++) fixed_round(stream);
+  CHECK_EQ(stats_of(DEVICE_0).misses, misses);
+  return on_standin() ? standin_calls_to(prefix) - before : 0;
+}
+
+CASE(a_warm_loop_makes_no_driver_call) { CHECK_EQ(calls_once_warm(NULL, "cu"), 0); }
+
+CASE(a_warm_loop_on_an_adopted_stream_makes_no_driver_call) {
+  use_device(0);
+  CUstream stream = new_stream();
+  CHECK_OK(th_cuda_stream_adopt(stream));
+  CHECK_EQ(calls_once_warm(stream, "cu"), 0);
+}
+
+CASE(a_warm_loop_on_any_other_stream_makes_no_memory_call) {
+  use_device(0);
+  CHECK_EQ(calls_once_warm(new_stream(), "cuMem"), 0);
+}
+
+CASE(small_frees_beside_live_blocks_record_no_event) {
+  need_standin();
+  use_device(0);
+  CUstream stream = new_stream();
+  alloc_on(100, stream);
+  for (int i = 0; i < 100; i++) free_on(alloc_on(100, stream), stream);
+  CHECK_EQ(standin_calls_to("cuEventRecord"), 0);
+}
