@@ -80,13 +80,10 @@ pub unsafe fn new<'a>(
 
 #[inline(always)]
 pub fn new_packed<const N: usize>(dtype: DType, sizes: [i64; N]) -> Result<*mut RawTensor> {
-    // SAFETY: no storage is given.
-    unsafe {
-        // Set apart so that the rank is a constant in the usual case.
-        if sizes.iter().any(|&size| size < 1) {
-            return new_strided(dtype, null_mut(), 0, &{ sizes }, &[-1; N]);
-        }
-        new(dtype, null_mut(), 0, || Request::lenient(&sizes, None))
+    match tensor::new_cached(dtype, &sizes) {
+        Some(tensor) => Ok(tensor),
+        // SAFETY: no storage is given. The copy lets the fast path keep the sizes in registers.
+        None => unsafe { new_strided(dtype, null_mut(), 0, &{ sizes }, &[-1; N]) },
     }
 }
 
@@ -114,6 +111,13 @@ pub unsafe fn new_listed(
     sizes: *const RawStorage,
     strides: *const RawStorage,
 ) -> Result<*mut RawTensor> {
+    if storage.is_null()
+        && offset == 0
+        && strides.is_null()
+        && let Some(tensor) = tensor::new_cached(dtype, values(sizes))
+    {
+        return Ok(tensor);
+    }
     check_lists(sizes, strides, "inconsistent size", 4)?;
     new(dtype, storage, offset, move || listed(sizes, strides))
 }

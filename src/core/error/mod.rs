@@ -11,7 +11,8 @@ use std::fmt;
 
 /// Why a call failed. The values are those of `th_status`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[repr(i32)]
+// As wide as a pointer, so that a `Result` of either is returned in two registers.
+#[repr(i64)]
 pub enum Error {
     #[error("invalid argument")]
     Invalid = 1,

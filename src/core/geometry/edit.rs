@@ -157,7 +157,10 @@ impl Edit {
         };
         match self {
             Edit::Alias => copy_unless(&|_| false),
-            Edit::Select { dim, .. } => copy_unless(&|at| at == dim as usize),
+            Edit::Select { dim, .. } => {
+                (0..dims - 1).for_each(|at| write(at, read(at + usize::from(at >= dim as usize))));
+                dims - 1
+            }
             Edit::SqueezeAt(dim) => {
                 copy_unless(&|at| at == dim as usize && dims > 1 && read(at).0 == 1)
             }

@@ -82,6 +82,17 @@ impl<'a> Request<'a> {
         Ok(if self.dims() == 0 { 0 } else { last + 1 })
     }
 
+    /// As [`Request::resolve`], for a shape that has passed it.
+    #[inline(always)]
+    pub fn visit(&self, mut visit: impl FnMut(usize, i64, i64)) {
+        let mut packed = 1;
+        for (dim, &size) in self.sizes.iter().enumerate().rev() {
+            let stride = self.stride(dim).unwrap_or(packed);
+            visit(dim, size, stride);
+            packed = stride.wrapping_mul(size);
+        }
+    }
+
     /// How long a storage must be to hold the shape at `offset`.
     #[inline(always)]
     pub fn length(&self, offset: i64) -> Result<i64> {

@@ -27,7 +27,9 @@ pub use count::{cached_bytes, live_bytes};
 pub use pressure::{Attempt, count_foreign, give_up, set_soft_limit, with_gc};
 pub use reclaim::{set_cache_bound, set_limit, trim};
 pub use resize::try_realloc;
-pub use shell::{SHELL_DIMS, alloc_bare_tensor, alloc_shape_array, alloc_tensor, free_tensor};
+pub use shell::{
+    SHELL_DIMS, alloc_bare_tensor, alloc_shape_array, alloc_tensor, alloc_whole_cached, free_tensor,
+};
 pub use stats::{Stats, reset_peak, stats};
 pub use threads::close_fast_paths;
 
@@ -48,6 +50,7 @@ pub fn start() {
     extern "C" fn initialise() {
         config::load();
         malloc::identify();
+        sys::watch_for_threads();
         classes::build();
         sys::at_fork(lock_all, unlock_all, begin_child);
         observe::start();

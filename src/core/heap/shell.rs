@@ -1,10 +1,10 @@
 //! Tensor headers, recycled together with their two shape arrays. Such a *shell* costs one bin
 //! operation instead of three, and its parts stay neighbours in memory.
 
-use super::classes::SHELL;
+use super::classes::{self, Class, SHELL, SMALL_MAX};
 use super::local::ThreadCache;
 use super::{Attempt, acquire, central, pressure, release, threads, watch};
-use crate::abi::RawTensor;
+use crate::abi::{RawStorage, RawTensor};
 use crate::error::Result;
 use crate::sys::malloc;
 use std::ptr::null_mut;
@@ -25,6 +25,23 @@ fn take(cache: &ThreadCache) -> Option<*mut RawTensor> {
     let shell = cache.take(SHELL)?;
     cache.allocs.add(3);
     Some(shell.cast())
+}
+
+/// A shell, a storage's header and `bytes` of data, if this thread's cache has all three.
+#[inline(always)]
+pub fn alloc_whole_cached(bytes: usize) -> Option<(*mut RawTensor, *mut RawStorage, *mut u8)> {
+    let cache = ThreadCache::current()?;
+    if bytes > SMALL_MAX || cache.allocs.is_due() {
+        return None;
+    }
+    let (header, data) =
+        (classes::for_request(size_of::<RawStorage>()), classes::for_request(bytes));
+    let stock = |class: Class| cache.bins[class].entries().len();
+    if stock(SHELL) == 0 || stock(data) == 0 || stock(header) <= usize::from(header == data) {
+        return None;
+    }
+    cache.allocs.add(2);
+    Some((take(cache)?, cache.take(header)?.cast(), cache.take(data)?))
 }
 
 #[inline(never)]

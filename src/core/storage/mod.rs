@@ -29,6 +29,18 @@ use crate::heap::{self, Attempt};
 use std::ffi::c_void;
 use std::ptr::null_mut;
 
+/// What a new storage that owns `data` holds.
+#[inline(always)]
+pub(crate) fn new_header(
+    data: *mut u8,
+    count: isize,
+    allocator: *mut Allocator,
+    context: *mut c_void,
+) -> RawStorage {
+    let (flag, view) = (REFCOUNTED | RESIZABLE | FREEMEM, null_mut());
+    RawStorage { data, size: count, refcount: 1, flag, allocator, context, view }
+}
+
 /// Makes a header that owns `data`. The data is not looked at.
 #[inline(always)]
 pub fn try_wrap(
@@ -39,10 +51,8 @@ pub fn try_wrap(
     attempt: Attempt,
 ) -> Result<*mut RawStorage> {
     let storage = heap::try_alloc_storage(attempt)?;
-    let (flag, view) = (REFCOUNTED | RESIZABLE | FREEMEM, null_mut());
-    let header = RawStorage { data, size: count, refcount: 1, flag, allocator, context, view };
     // SAFETY: the block is new and large enough.
-    unsafe { storage.write(header) };
+    unsafe { storage.write(new_header(data, count, allocator, context)) };
     Ok(storage)
 }
 

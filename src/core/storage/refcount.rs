@@ -1,5 +1,6 @@
 //! The reference counts in TH's structs, which C code also changes with atomic instructions.
 
+use crate::sys;
 use std::ffi::c_int;
 use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
@@ -15,7 +16,12 @@ pub unsafe fn get(count: *mut c_int) -> c_int {
 /// `count` is the count of a live object.
 #[inline(always)]
 pub unsafe fn increment(count: *mut c_int) {
-    AtomicI32::from_ptr(count).fetch_add(1, Relaxed);
+    let count = AtomicI32::from_ptr(count);
+    if sys::is_single_threaded() {
+        count.store(count.load(Relaxed).wrapping_add(1), Relaxed);
+    } else {
+        count.fetch_add(1, Relaxed);
+    }
 }
 
 /// Says whether this was the last reference.
@@ -25,10 +31,11 @@ pub unsafe fn increment(count: *mut c_int) {
 #[inline(always)]
 pub unsafe fn decrement(count: *mut c_int) -> bool {
     let count = AtomicI32::from_ptr(count);
-    // Nobody can race with the only owner, which saves the locked instruction.
-    if count.load(Acquire) == 1 {
-        count.store(0, Relaxed);
-        return true;
+    // Nobody can race with the only owner or the only thread, which saves the locked instruction.
+    let before = count.load(Acquire);
+    if before == 1 || sys::is_single_threaded() {
+        count.store(before.wrapping_sub(1), Relaxed);
+        return before == 1;
     }
     count.fetch_sub(1, AcqRel) == 1
 }

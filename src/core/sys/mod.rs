@@ -20,4 +20,7 @@ pub use process::{
 pub use recording::{
     command_line, is_locked_by_another, monotonic_nanos, thread_id, unix_nanos, write_zeros,
 };
-pub use thread::{ExitHook, fast_slot, futex_wait, futex_wake, set_fast_slot};
+pub use thread::{
+    ExitHook, fast_slot, futex_wait, futex_wake, is_single_threaded, set_fast_slot,
+    watch_for_threads,
+};

@@ -2,6 +2,8 @@
 
 use crate::sync::{AcqRel, Acquire, AtomicU32};
 use std::ffi::c_void;
+// The flag belongs to the C library, so no model checker can stand in for it.
+use std::sync::atomic::{AtomicPtr, AtomicU8, Ordering::Relaxed};
 
 /// A function to run, with a value, when a thread that armed it ends. It may be armed again from
 /// another library's thread destructor.
@@ -34,6 +36,23 @@ impl ExitHook {
         }
         libc::pthread_setspecific(key, value) == 0
     }
+}
+
+static UNKNOWN: AtomicU8 = AtomicU8::new(0);
+static SINGLE_THREADED: AtomicPtr<AtomicU8> = AtomicPtr::new((&raw const UNKNOWN).cast_mut());
+
+/// Finds the flag that glibc, from 2.32, clears before the process gets its second thread.
+pub fn watch_for_threads() {
+    if let Some(flag) = super::find_symbol(c"__libc_single_threaded") {
+        SINGLE_THREADED.store(flag.as_ptr().cast(), Relaxed);
+    }
+}
+
+/// Whether the caller is known to be the only thread.
+#[inline(always)]
+pub fn is_single_threaded() -> bool {
+    // SAFETY: either flag lasts as long as the process.
+    unsafe { (*SINGLE_THREADED.load(Relaxed)).load(Relaxed) != 0 }
 }
 
 pub fn futex_wait(word: &AtomicU32, expected: u32) {

@@ -6,6 +6,7 @@
 //! GC hook, and changes nothing when it fails.
 
 mod arrays;
+mod cached;
 mod copy;
 mod rearrange;
 mod shape;
@@ -13,6 +14,7 @@ pub mod shared;
 mod view;
 
 pub use arrays::has_room;
+pub use cached::new_cached;
 pub use copy::{check_bounds, copy, element, elements, fill, sides_of_copy, try_clone, try_new_in};
 pub use rearrange::{
     try_expand, try_new_expanded, try_new_permuted, try_new_reshaped, try_prepare_expand,

@@ -8,7 +8,7 @@ use super::arrays::{self, Arrays};
 use super::layout;
 use crate::abi::{RawStorage, RawTensor};
 use crate::dtype::DType;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::geometry::request::{Request, negative_offset};
 use crate::heap::{self, Attempt};
 use crate::storage::{self, Foreign, default_allocator};
@@ -122,15 +122,25 @@ unsafe fn build(
 ) -> Result<*mut RawTensor> {
     let tensor = arrays::new_header(shape.dims(), attempt)?;
     let arrays = Arrays::of(tensor);
-    let provided = shape
-        .resolve(offset, |dim, size, stride| arrays.write(dim, (size, stride)))
-        .and_then(|_| provide(storage, dtype, length, attempt))
-        .inspect_err(|_| super::release(tensor))?;
+    shape.visit(|dim, size, stride| arrays.write(dim, (size, stride)));
+    let provided = match provide(storage, dtype, length, attempt) {
+        Ok(provided) => provided,
+        Err(error) => return Err(abandon(tensor, error)),
+    };
     if provided == storage {
         storage::retain(storage);
     }
     arrays::finish_new(tensor, shape.dims(), provided, offset);
     Ok(tensor)
+}
+
+/// # Safety
+/// `tensor` is new, and is not used again.
+#[cold]
+#[inline(never)]
+unsafe fn abandon(tensor: *mut RawTensor, error: Error) -> Error {
+    super::release(tensor);
+    error
 }
 
 /// A new tensor at the start of `storage`, which takes over the caller's reference unless it fails.
