@@ -73,6 +73,11 @@ check() {
   fi
 }
 
+# none WHAT: fails, listing them, if there are lines on the input.
+none() {
+  ! sed "s/^/$1: /" | grep .
+}
+
 # compile_c NAME ARGUMENT...: builds $scratch/NAME. Add "${link_thalloc[@]}" to link the library.
 compile_c() {
   "${CC:-cc}" -std=gnu11 "${compile_flags[@]}" -o "$scratch/$1" "${@:2}"

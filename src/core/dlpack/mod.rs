@@ -4,6 +4,8 @@ pub mod abi;
 mod export;
 mod import;
 mod pins;
+#[cfg(test)]
+mod tests;
 mod validate;
 
 pub use export::export;

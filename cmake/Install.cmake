@@ -1,0 +1,60 @@
+# The install rules. Every installed file finds the others by a relative path.
+
+include(GNUInstallDirs)
+include(CMakePackageConfigHelpers)
+
+install(DIRECTORY "${THALLOC_STAGE}/lib/" TYPE LIB USE_SOURCE_PERMISSIONS)
+install(DIRECTORY "${THALLOC_STAGE}/include/" TYPE INCLUDE)
+if(THALLOC_EXTRAS)
+  install(PROGRAMS "${THALLOC_STAGE}/bin/thalloc" TYPE BIN)
+endif()
+
+# Not CMAKE_INSTALL_DOCDIR in another project, where that is the parent's.
+set(doc_dir "${CMAKE_INSTALL_DATAROOTDIR}/doc/thalloc")
+if(THALLOC_IS_TOP_LEVEL)
+  set(doc_dir "${CMAKE_INSTALL_DOCDIR}")
+  install(FILES README.md DESTINATION "${doc_dir}" OPTIONAL)
+  install(DIRECTORY docs examples DESTINATION "${doc_dir}" PATTERN __pycache__ EXCLUDE)
+endif()
+install(FILES LICENSE-APACHE LICENSE-MIT DESTINATION "${doc_dir}")
+
+set(package_dir "${CMAKE_INSTALL_LIBDIR}/cmake/thalloc")
+set(generated "${PROJECT_BINARY_DIR}/package")
+configure_package_config_file(cmake/thallocConfig.cmake.in "${generated}/thallocConfig.cmake"
+  INSTALL_DESTINATION "${package_dir}"
+  PATH_VARS CMAKE_INSTALL_BINDIR CMAKE_INSTALL_LIBDIR CMAKE_INSTALL_INCLUDEDIR)
+write_basic_package_version_file("${generated}/thallocConfigVersion.cmake"
+  VERSION "${PROJECT_VERSION}" COMPATIBILITY SameMajorVersion)
+install(FILES "${generated}/thallocConfig.cmake" "${generated}/thallocConfigVersion.cmake"
+  DESTINATION "${package_dir}")
+install(FILES cmake/Targets.cmake DESTINATION "${package_dir}" RENAME thallocTargets.cmake)
+
+# Installs NAME.pc. The other arguments are its last lines.
+function(thalloc_install_pkg_config name description)
+  if(IS_ABSOLUTE "${CMAKE_INSTALL_LIBDIR}")
+    set(pc_prefix "${CMAKE_INSTALL_PREFIX}")
+  else()
+    file(RELATIVE_PATH up "/${CMAKE_INSTALL_LIBDIR}/pkgconfig" /)
+    string(REGEX REPLACE "/$" "" pc_prefix "\${pcfiledir}/${up}")
+  endif()
+  foreach(kind LIBDIR INCLUDEDIR)
+    set(pc_${kind} "${CMAKE_INSTALL_${kind}}")
+    if(NOT IS_ABSOLUTE "${pc_${kind}}")
+      string(PREPEND pc_${kind} "\${prefix}/")
+    endif()
+  endforeach()
+  foreach(path pc_prefix pc_LIBDIR pc_INCLUDEDIR)
+    string(REPLACE " " "\\ " ${path} "${${path}}")
+  endforeach()
+  list(JOIN ARGN "\n" fields)
+  configure_file(cmake/module.pc.in "${generated}/${name}.pc" @ONLY)
+  install(FILES "${generated}/${name}.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
+endfunction()
+
+thalloc_install_pkg_config(thalloc "${PROJECT_DESCRIPTION}"
+  [[Cflags: -I${includedir}]]
+  [[Libs: -L${libdir} -lthalloc]]
+  [[Libs.private: -lpthread -ldl -lrt -lm]])
+thalloc_install_pkg_config(thalloc-th "thalloc, with headers in place of TH's"
+  "Requires: thalloc = ${THALLOC_VERSION}"
+  [[Cflags: -I${includedir}/thalloc/th -I${includedir}/thalloc/th/TH]])

@@ -1,0 +1,11 @@
+# Sets OUTPUT to the first string that Cargo.toml gives KEY.
+function(thalloc_read_manifest key output)
+  set(manifest "${CMAKE_CURRENT_SOURCE_DIR}/Cargo.toml")
+  set(pattern "^${key} *= *\"([^\"]*)\"")
+  file(STRINGS "${manifest}" line REGEX "${pattern}" LIMIT_COUNT 1)
+  if(NOT line MATCHES "${pattern}")
+    message(FATAL_ERROR "${manifest} has no ${key}")
+  endif()
+  set(${output} "${CMAKE_MATCH_1}" PARENT_SCOPE)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${manifest}")
+endfunction()

@@ -1,0 +1,51 @@
+# Defines thalloc's targets. The build tree and the installed package both use it, so they agree.
+
+function(thalloc_import_targets)
+  cmake_parse_arguments(PARSE_ARGV 0 the GLOBAL "BIN;LIB;INCLUDE;SHARED;EXTRAS;BUILT_BY" "")
+  set(scope IMPORTED)
+  if(the_GLOBAL)
+    list(APPEND scope GLOBAL)
+  endif()
+
+  add_library(thalloc::thalloc SHARED ${scope})
+  set_target_properties(thalloc::thalloc PROPERTIES
+    IMPORTED_LOCATION "${the_LIB}/${the_SHARED}"
+    IMPORTED_SONAME libthalloc.so.0
+    INTERFACE_INCLUDE_DIRECTORIES "${the_INCLUDE}")
+
+  add_library(thalloc::static STATIC ${scope})
+  set_target_properties(thalloc::static PROPERTIES
+    IMPORTED_LOCATION "${the_LIB}/libthalloc.a"
+    INTERFACE_INCLUDE_DIRECTORIES "${the_INCLUDE}"
+    INTERFACE_LINK_LIBRARIES "-lpthread;-ldl;-lrt;-lm")
+
+  set(th_includes "${the_INCLUDE}/thalloc/th;${the_INCLUDE}/thalloc/th/TH")
+  add_library(thalloc::TH INTERFACE ${scope})
+  set_target_properties(thalloc::TH PROPERTIES
+    INTERFACE_INCLUDE_DIRECTORIES "${th_includes}"
+    INTERFACE_LINK_LIBRARIES thalloc::thalloc)
+
+  add_library(thalloc::TH_static INTERFACE ${scope})
+  set_target_properties(thalloc::TH_static PROPERTIES
+    INTERFACE_INCLUDE_DIRECTORIES "${th_includes}"
+    INTERFACE_LINK_LIBRARIES thalloc::static)
+
+  set(built thalloc static)
+  if(the_EXTRAS)
+    add_executable(thalloc::tool ${scope})
+    set_target_properties(thalloc::tool PROPERTIES IMPORTED_LOCATION "${the_BIN}/thalloc")
+
+    add_library(thalloc::THC_preload SHARED ${scope})
+    set_target_properties(thalloc::THC_preload PROPERTIES
+      IMPORTED_LOCATION "${the_LIB}/libthalloc_thc_preload.so"
+      IMPORTED_SONAME libthalloc_thc_preload.so
+      INTERFACE_LINK_LIBRARIES thalloc::thalloc)
+    list(APPEND built tool THC_preload)
+  endif()
+
+  if(the_BUILT_BY)
+    foreach(name IN LISTS built)
+      add_dependencies(thalloc::${name} ${the_BUILT_BY})
+    endforeach()
+  endif()
+endfunction()
