@@ -56,10 +56,7 @@ unsafe fn counted<'a>((dims, sizes, strides): Counted, argument: i32) -> Result<
 
 #[inline(always)]
 pub fn new_empty() -> Result<*mut RawTensor> {
-    with_gc(
-        #[inline(always)]
-        |attempt| tensor::try_new_empty(attempt),
-    )
+    with_gc(tensor::try_new_empty)
 }
 
 /// # Safety
