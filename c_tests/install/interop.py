@@ -229,7 +229,7 @@ def main() -> int:
             test()
             gc.collect()
             assert th.th_heap_bytes() == before, f"{th.th_heap_bytes() - before} bytes leaked"
-        except Exception as error:
+        except (AssertionError, BufferError) as error:
             failed += 1
             print(f"FAIL {test.__name__}: {error!r}")
             sys.excepthook(type(error), error, error.__traceback__)

@@ -17,7 +17,8 @@ cpack_makes_an_archive() {
 }
 
 cpack_makes_a_deb() {
-  local deb=$build/thalloc_${version}_$(dpkg --print-architecture).deb
+  local deb
+  deb=$build/thalloc_${version}_$(dpkg --print-architecture).deb
   (cd "$build" && cpack -G DEB -D CPACK_DEBIAN_COMPRESSION_TYPE=gzip)
   [ "$(dpkg-deb -f "$deb" Version)" = "$version" ]
   dpkg-deb -f "$deb" Depends | grep -E '^libc6 \(>= [0-9.]+\), libgcc-s1[^,]*$'

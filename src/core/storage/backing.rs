@@ -180,6 +180,14 @@ pub unsafe fn is_read_only(storage: *const RawStorage) -> bool {
     any_backing(storage).is_some_and(Backing::is_read_only)
 }
 
+/// Whether the backing could resize, whatever a client or a DLPack export has done to the flag.
+///
+/// # Safety
+/// `storage` is null or live.
+pub(super) unsafe fn has_resizable_backing(storage: *const RawStorage) -> bool {
+    any_backing(storage).is_some_and(Backing::is_resizable)
+}
+
 /// # Safety
 /// `storage` is null or live.
 #[inline(always)]

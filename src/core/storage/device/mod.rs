@@ -10,9 +10,10 @@ mod plan;
 pub use copy::copy;
 pub use fill::fill;
 
+use super::backing::has_resizable_backing;
 use super::transfer;
 use super::{Backing, Foreign, backing, new_backed};
-use crate::abi::{RESIZABLE, RawStorage};
+use crate::abi::RawStorage;
 use crate::callback::Deleter;
 use crate::device::cuda::{self, Queue};
 use crate::device::custom;
@@ -109,7 +110,7 @@ pub unsafe fn queue_for(stream: usize, storages: &[*mut RawStorage]) -> Result<Q
             0..=2 => device == queue.device,
             // Of the others, only a tensor pool's storages are resizable, and they always wait.
             _ => follower
-                .map_or((**storage).flag & RESIZABLE == 0, |last| last.load(Relaxed) == stream),
+                .map_or(!has_resizable_backing(*storage), |last| last.load(Relaxed) == stream),
         };
         if !follows && cuda::follow_legacy_stream(queue, device)? {
             follower.inspect(|follower| follower.store(stream, Relaxed));
