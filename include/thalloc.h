@@ -1110,6 +1110,12 @@ th_status th_cuda_memory_info(int device, size_t *free_bytes, size_t *total_byte
 th_status th_cuda_memory_of(const void *pointer, th_memory *out);
 
 /**
+ * Waits for the work queued on every stream of `device`. Thread-safe. Fails if there is no such
+ * device, or if that work has failed.
+ */
+th_status th_cuda_synchronize_device(int device);
+
+/**
  * Keeps the device, pinned or managed block that holds `pointer` from reuse until `stream`, of
  * `device`, has done all that it is given before the block is freed. The stream must live until
  * then, or end through `th_cuda_stream_destroy` or `th_cuda_stream_forget`.

@@ -42,10 +42,11 @@ static th_status copy_rows(void *device, const th_device_rows *to, const th_devi
   if (to->host)
     return status_of(clEnqueueReadBufferRect(queue, from->buffer, CL_TRUE, from_origin, to_origin, region, from->pitch,
                                              0, to->pitch, 0, to->host, 0, NULL, NULL));
-  /* Within one buffer, OpenCL takes only one pitch. */
+  /* Within one buffer, OpenCL takes only one pitch, and may see an overlap where there is none. */
   if (to->buffer == from->buffer && to->pitch != from->pitch) return TH_ERR_UNSUPPORTED;
-  return status_of(clEnqueueCopyBufferRect(queue, from->buffer, to->buffer, from_origin, to_origin, region, from->pitch,
-                                           0, to->pitch, 0, 0, NULL, NULL));
+  cl_int code = clEnqueueCopyBufferRect(queue, from->buffer, to->buffer, from_origin, to_origin, region, from->pitch, 0,
+                                        to->pitch, 0, 0, NULL, NULL);
+  return code == CL_MEM_COPY_OVERLAP ? TH_ERR_UNSUPPORTED : status_of(code);
 }
 
 static th_status fill(void *device, void *to, size_t offset, size_t bytes, const void *pattern, size_t width) {

@@ -99,8 +99,8 @@ CASE(custom_foreign_and_freed_addresses_are_errors) {
   th_tensor *stray;
   CHECK_FAILS(th_device_free(other->memory, block), TH_ERR_BAD_HANDLE, "not a live block");
   CHECK_FAILS(th_device_free(device->memory, block + 8), TH_ERR_BAD_HANDLE, "inside");
-  CHECK_OK(th_tensor_borrow(TH_DTYPE_INT, block, DIMS(4), NULL, other->memory, TH_READ_WRITE, &stray));
-  CHECK_FAILS(th_tensor_fill(stray, 0), TH_ERR_BAD_HANDLE, "not in a buffer of custom device 1");
+  CHECK_FAILS(th_tensor_borrow(TH_DTYPE_INT, block, DIMS(4), NULL, other->memory, TH_READ_WRITE, &stray),
+              TH_ERR_BAD_HANDLE, "not in a buffer of custom device 1");
   CHECK_OK(th_tensor_borrow(TH_DTYPE_INT, block, DIMS(GIB), NULL, device->memory, TH_READ_WRITE, &stray));
   CHECK_FAILS(th_tensor_fill(stray, 0), TH_ERR_OUT_OF_RANGE, "do not fit");
   CHECK_OK(th_device_free(device->memory, block));

@@ -147,7 +147,7 @@ CASE(tensor_on_a_wrong_device_or_over_a_freed_block_is_an_error) {
   CHECK_OK(th_tensor_borrow(TH_DTYPE_INT, block, DIMS(300), NULL, DEVICE_0, TH_READ_WRITE, &stale));
   CHECK_FAILS(th_tensor_fill(stale, 1), TH_ERR_OUT_OF_RANGE, "1200 bytes");
   free_on(block, NULL);
-  CHECK_FAILS(th_tensor_clone(stale, &out), TH_ERR_BAD_HANDLE, "freed");
+  CHECK_FAILS(th_tensor_fill(stale, 1), TH_ERR_BAD_HANDLE, "freed");
 }
 
 CASE(tensor_calls_name_a_sticky_error_and_can_still_release) {

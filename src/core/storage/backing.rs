@@ -221,8 +221,9 @@ impl Foreign {
         count: isize,
     ) -> Result<*mut RawStorage> {
         let bytes = dtype.bytes(count)?;
-        if matches!(self.memory, Memory::Custom(_)) {
-            return fail!(Unsupported, "the memory of {} has no addresses", self.memory);
+        if matches!(self.memory, Memory::Custom(_)) && bytes > 0 {
+            // The only addresses there are those that the library made up.
+            crate::device::custom::find(self.memory)?.locate(data.addr())?;
         }
         if data.is_null() && bytes > 0 {
             return fail!(Invalid, "the data of {count} elements is NULL");

@@ -54,3 +54,10 @@ pub unsafe extern "C" fn th_cuda_memory_of(
         Ok(())
     })
 }
+
+/// Waits for the work queued on every stream of `device`. Thread-safe. Fails if there is no such
+/// device, or if that work has failed.
+#[unsafe(no_mangle)]
+pub extern "C" fn th_cuda_synchronize_device(device: c_int) -> th_status {
+    status("th_cuda_synchronize_device", || cuda::synchronize_device(device_index(device)?))
+}

@@ -3,14 +3,11 @@
 
 #include "opencl_device.h"
 
-static opencl_device opened(void) {
-  opencl_device device;
-  CHECK_EQ(opencl_device_open(&device), CL_SUCCESS);
-  return device;
-}
+static opencl_device device;
+
+void before_each_case(void) { CHECK_EQ(opencl_device_open(&device), CL_SUCCESS); }
 
 CASE(opencl_copies_and_fills_agree_with_the_host) {
-  opencl_device device = opened();
   compare_with_host(device.memory, device.memory, 150, NULL);
   compare_with_host(device.memory, TH_MEMORY_HOST, 100, NULL);
   compare_with_host(TH_MEMORY_HOST, device.memory, 100, NULL);
@@ -18,7 +15,6 @@ CASE(opencl_copies_and_fills_agree_with_the_host) {
 }
 
 CASE(opencl_refusal_of_a_buffer_is_out_of_memory) {
-  opencl_device device = opened();
   th_tensor *tensor = counting(device.memory, DIMS(100));
   CHECK_FAILS(th_tensor_resize(tensor, DIMS(1L << 48)), TH_ERR_NO_MEMORY, "out of memory in custom device 0");
   CHECK_STATUS(opencl_device_close(&device), TH_ERR_BUSY);
@@ -26,7 +22,6 @@ CASE(opencl_refusal_of_a_buffer_is_out_of_memory) {
 }
 
 CASE(opencl_buffer_of_the_program_can_be_wrapped) {
-  opencl_device device = opened();
   float values[] = {1, 2, 3, 4};
   cl_mem buffer = clCreateBuffer(device.context, CL_MEM_COPY_HOST_PTR, sizeof values, values, NULL);
   th_storage *storage;

@@ -2,8 +2,8 @@
 
 #![allow(non_snake_case, non_upper_case_globals)]
 
-mod api;
-mod streams;
+pub mod api;
+pub mod streams;
 
 use api::*;
 use std::ffi::{c_int, c_void};
@@ -119,7 +119,7 @@ unsafe extern "C" fn host_free(context: Pointer, block: Pointer) {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn THCCachingAllocator_get() -> *mut THCDeviceAllocator {
+pub extern "C" fn THCCachingAllocator_get() -> *mut THCDeviceAllocator {
     &raw mut DEVICE_ALLOCATOR
 }
 
@@ -158,7 +158,7 @@ unsafe extern "C" fn THCCachingAllocator_getCudaFreeMutex() -> Pointer {
 
 /// THC calls this for any host memory, so what is not from this allocator is ignored.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn THCCachingHostAllocator_recordEvent(
+pub unsafe extern "C" fn THCCachingHostAllocator_recordEvent(
     pointer: Pointer,
     stream: *mut THCStream,
 ) -> c_int {
@@ -166,7 +166,7 @@ unsafe extern "C" fn THCCachingHostAllocator_recordEvent(
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn THCCachingHostAllocator_emptyCache() {
+pub unsafe extern "C" fn THCCachingHostAllocator_emptyCache() {
     th_cuda_trim(TH_MEMORY_PINNED, null_mut());
 }
 

@@ -11,13 +11,13 @@ use std::sync::{Mutex, PoisonError};
 #[repr(C)]
 pub struct THCStream {
     /// Null for a device's default stream, which is not counted.
-    stream: *mut c_void,
-    device: c_int,
-    refcount: AtomicI32,
+    pub stream: *mut c_void,
+    pub device: c_int,
+    pub refcount: AtomicI32,
 }
 
 /// One reference to a stream.
-pub struct Retained(*mut THCStream);
+pub struct Retained(pub *mut THCStream);
 
 // SAFETY: THC's streams are counted atomically, and may be released on any thread.
 unsafe impl Send for Retained {}

@@ -1,0 +1,2 @@
+/* The copies are declared with the rest. */
+#include "THCStorage.h"
