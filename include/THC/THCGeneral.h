@@ -4,8 +4,8 @@
 
 #include <pthread.h>
 
-#include "../TH/THAllocator.h"
-#include "../TH/THGeneral.h"
+#include <TH/THAllocator.h>
+#include <TH/THGeneral.h>
 
 /* The CUDA toolkit's types if it is on the include path, and else stand-ins of the same layout.
  * Define THC_HAS_TOOLKIT as 0 or 1 to choose. */

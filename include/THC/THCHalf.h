@@ -2,7 +2,7 @@
 #ifndef THC_HALF_CONVERSION_INC
 #define THC_HALF_CONVERSION_INC
 
-#include "../TH/THHalf.h"
+#include <TH/THHalf.h>
 #include "THCGeneral.h"
 
 #define CUDA_HALF_TENSOR 1

@@ -2,7 +2,7 @@
 #ifndef THC_STORAGE_INC
 #define THC_STORAGE_INC
 
-#include "../TH/THStorage.h"
+#include <TH/THStorage.h>
 #include "THCGeneral.h"
 
 /* In generic code: THCudaIntStorage where CReal is CudaInt, and THCudaStorage for floats. */

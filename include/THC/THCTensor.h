@@ -2,7 +2,7 @@
 #ifndef THC_TENSOR_INC
 #define THC_TENSOR_INC
 
-#include "../TH/THTensor.h"
+#include <TH/THTensor.h>
 #include "THCStorage.h"
 #include "THCStream.h"
 
