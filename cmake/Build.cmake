@@ -18,13 +18,15 @@ if(THALLOC_RUST_TARGET)
 endif()
 
 set(THALLOC_SHARED libthalloc.so.${THALLOC_VERSION_NUMBER})
-set(products lib/libthalloc.a lib/${THALLOC_SHARED})
+set(THALLOC_SHARED_FILES ${THALLOC_SHARED} libthalloc.so.0 libthalloc.so)
+set(products "${THALLOC_STAGE}/lib/libthalloc.a")
 if(THALLOC_EXTRAS)
-  list(APPEND products bin/thalloc lib/libthalloc_thc_preload.so)
+  list(APPEND THALLOC_SHARED_FILES libthalloc_thc.so libthalloc_thc_preload.so)
+  list(APPEND products "${THALLOC_STAGE}/bin/thalloc")
 else()
   list(APPEND cargo_arguments --package libthalloc)
 endif()
-list(TRANSFORM products PREPEND "${THALLOC_STAGE}/")
+list(TRANSFORM THALLOC_SHARED_FILES PREPEND "${THALLOC_STAGE}/lib/")
 
 add_custom_target(thalloc_build ALL
   COMMAND "${CMAKE_COMMAND}" -E env ${environment}
@@ -34,7 +36,7 @@ add_custom_target(thalloc_build ALL
     "-DSTAGE=${THALLOC_STAGE}" "-DSHARED=${THALLOC_SHARED}" "-DEXTRAS=${THALLOC_EXTRAS}"
     "-DCC=${CMAKE_C_COMPILER}" "-DNM=${CMAKE_NM}" "-DOBJCOPY=${CMAKE_OBJCOPY}" "-DAR=${CMAKE_AR}"
     -P "${PROJECT_SOURCE_DIR}/cmake/Stage.cmake"
-  BYPRODUCTS ${products}
+  BYPRODUCTS ${products} ${THALLOC_SHARED_FILES}
   WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"
   COMMENT "Building thalloc ${THALLOC_VERSION}"
   USES_TERMINAL VERBATIM)
@@ -42,10 +44,12 @@ add_custom_target(thalloc_build ALL
 # TH/ and THC/ each go in a folder of their own, so that only their targets bring them into view.
 file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}/include"
   "${PROJECT_SOURCE_DIR}/include/*.h" "${PROJECT_SOURCE_DIR}/include/*.hpp")
+set(THALLOC_HEADERS "")
 foreach(header IN LISTS headers)
   string(REGEX REPLACE "^TH/" "thalloc/th/TH/" staged "${header}")
   string(REGEX REPLACE "^THC/" "thalloc/thc/THC/" staged "${staged}")
   configure_file("include/${header}" "${THALLOC_STAGE}/include/${staged}" COPYONLY)
+  list(APPEND THALLOC_HEADERS "${staged}")
 endforeach()
 
 include(cmake/Targets.cmake)

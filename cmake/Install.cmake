@@ -3,8 +3,14 @@
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
-install(DIRECTORY "${THALLOC_STAGE}/lib/" TYPE LIB USE_SOURCE_PERMISSIONS)
-install(DIRECTORY "${THALLOC_STAGE}/include/" TYPE INCLUDE)
+# File by file: install(DIRECTORY) would change the permissions of an existing lib/ or include/.
+install(PROGRAMS ${THALLOC_SHARED_FILES} TYPE LIB)
+install(FILES "${THALLOC_STAGE}/lib/libthalloc.a" TYPE LIB)
+foreach(header IN LISTS THALLOC_HEADERS)
+  get_filename_component(folder "${header}" DIRECTORY)
+  install(FILES "${THALLOC_STAGE}/include/${header}"
+    DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}/${folder}")
+endforeach()
 if(THALLOC_EXTRAS)
   install(PROGRAMS "${THALLOC_STAGE}/bin/thalloc" TYPE BIN)
 endif()
@@ -58,3 +64,9 @@ thalloc_install_pkg_config(thalloc "${PROJECT_DESCRIPTION}"
 thalloc_install_pkg_config(thalloc-th "thalloc, with headers in place of TH's"
   "Requires: thalloc = ${THALLOC_VERSION}"
   [[Cflags: -I${includedir}/thalloc/th -I${includedir}/thalloc/th/TH]])
+if(THALLOC_EXTRAS)
+  thalloc_install_pkg_config(thalloc-thc "thalloc in place of THC's memory layer"
+    "Requires: thalloc-th = ${THALLOC_VERSION}"
+    [[Cflags: -I${includedir}/thalloc/thc -I${includedir}/thalloc/thc/THC]]
+    [[Libs: -L${libdir} -lthalloc_thc]])
+endif()

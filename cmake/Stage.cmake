@@ -49,5 +49,6 @@ file(CREATE_LINK libthalloc.so.0 "${STAGE}/lib/libthalloc.so" SYMBOLIC)
 
 if(EXTRAS)
   stage(thalloc bin/thalloc)
+  stage(libthalloc_thc.so lib/libthalloc_thc.so)
   stage(libthalloc_thc_preload.so lib/libthalloc_thc_preload.so)
 endif()

@@ -35,12 +35,19 @@ function(thalloc_import_targets)
     add_executable(thalloc::tool ${scope})
     set_target_properties(thalloc::tool PROPERTIES IMPORTED_LOCATION "${the_BIN}/thalloc")
 
+    add_library(thalloc::THC SHARED ${scope})
+    set_target_properties(thalloc::THC PROPERTIES
+      IMPORTED_LOCATION "${the_LIB}/libthalloc_thc.so"
+      IMPORTED_SONAME libthalloc_thc.so
+      INTERFACE_INCLUDE_DIRECTORIES "${the_INCLUDE}/thalloc/thc;${the_INCLUDE}/thalloc/thc/THC"
+      INTERFACE_LINK_LIBRARIES thalloc::TH)
+
     add_library(thalloc::THC_preload SHARED ${scope})
     set_target_properties(thalloc::THC_preload PROPERTIES
       IMPORTED_LOCATION "${the_LIB}/libthalloc_thc_preload.so"
       IMPORTED_SONAME libthalloc_thc_preload.so
       INTERFACE_LINK_LIBRARIES thalloc::thalloc)
-    list(APPEND built tool THC_preload)
+    list(APPEND built tool THC THC_preload)
   endif()
 
   if(the_BUILT_BY)

@@ -24,6 +24,7 @@ by_pkg_config() {
   mkdir "$out"
   with_pkg_config thalloc "$1" "${strict[@]}" "$consumer/native.c" -o "$out/native_shared"
   with_pkg_config thalloc-th "$1" "$consumer/legacy.c" -o "$out/legacy_shared"
+  with_pkg_config thalloc-thc "$1" "$consumer/device.c" -o "$out/device_shared"
   with_pkg_config '--static thalloc' "$1" -static "$consumer/native.c" -o "$out/native_static"
   with_pkg_config '--static thalloc-th' "$1" "$consumer/legacy.c" -o "$out/legacy_static" \
     -Wl,--as-needed -l:libthalloc.a
@@ -68,6 +69,11 @@ cxx_example() {
   with_pkg_config thalloc c++ -std=c++17 -Wall -Wextra -Werror "$examples/owners.cpp" -o "$scratch/owners"
   example_prints 'element (2, 1): 6;allocations in 100 steps: 1;a bad view: TH_ERR_OUT_OF_RANGE;bytes in use: 0' \
     "$scratch/owners"
+}
+
+tool_preloads_the_installed_library() {
+  "$prefix/bin/thalloc" run -- cat /proc/self/maps >"$scratch/maps"
+  grep -F "$prefix/lib/libthalloc.so" "$scratch/maps"
 }
 
 demo_runs_from_the_archive() {
