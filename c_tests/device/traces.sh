@@ -57,6 +57,7 @@ for kind in train vision decode; do
   check "trace_made_up_$kind" made_up_meets_targets $kind 1
   check "trace_fixed_${kind}_stops_calling" fixed_shapes_stop_calling $kind 4
 done
+check trace_growing_cache_is_packed made_up_meets_targets decode 5
 check trace_peak_is_unrounded peak_is_unrounded
 check trace_over_the_limit refused 1 "does not fit" --limit 700M "$traces/decode.trace.xz"
 check trace_bad_limit refused 2 "expected a size" --limit lots "$traces/decode.trace.xz"

@@ -44,7 +44,7 @@ impl Pool {
         keep: Span,
     ) -> Result<Option<Fence>> {
         let class = self.arenas[miss.arena].class;
-        let most_live = self.allocated.peak.max(self.allocated.now + miss.bytes);
+        let most_live = self.most_live(miss.bytes);
         let slack = if class.mapped { most_live / 512 } else { most_live / 4 + 32 * SMALL };
         let (total, mut allowed) = (self.reserved.now + needed, most_live + slack);
         if total > allowed && self.rhythm.is_steady(miss.requested, self.requested.now) {
@@ -56,6 +56,11 @@ impl Pool {
         }
         let Miss { arena: first, stream, patient, .. } = miss;
         self.reclaim(backend, Reclaim { bytes: excess.min(needed), first, keep, stream, patient })
+    }
+
+    /// The peak of live bytes once `request` is met.
+    pub fn most_live(&self, request: usize) -> usize {
+        self.allocated.peak.max(self.allocated.now + request)
     }
 
     fn check_limit(&self, backend: &dyn Backend, more: usize) -> Result<()> {
@@ -92,25 +97,33 @@ impl Pool {
         if miss.bytes > mapper.capacity().min(backend.limit()) {
             return fail!(NoMemory, "the request can never fit");
         }
-        let (span, needed) = match self.cheapest_span(miss, mapper.page_bytes()) {
+        let (span, needed) = match self.choose_span(miss, mapper.page_bytes()) {
             Some(found) => found,
             None => self.add_range(mapper, miss)?,
         };
         if let Some(fence) = self.make_room(backend, miss, needed, span)? {
             return Ok(Some(fence));
         }
+        if self.packing.covers(miss.arena, miss.bytes) {
+            self.packing.next = span.start;
+        } else {
+            self.consider_packing(miss, span.start, mapper.page_bytes());
+        }
         let filled = self.fill(backend, span, miss.bytes);
         filled.and(self.destroy_spare(backend)).map(|()| None)
     }
 
     /// The run of free and unmapped blocks that holds the request with the least new memory, and
-    /// how much that is.
-    fn cheapest_span(&self, miss: Miss, page: usize) -> Option<(Span, usize)> {
-        let is_open = |state| matches!(state, State::Free | State::Unmapped);
+    /// how much that is. A generation that is being packed goes on, or else takes the widest run.
+    fn choose_span(&self, miss: Miss, page: usize) -> Option<(Span, usize)> {
+        let open_from = |first: Id| {
+            let blocks = self.blocks.from(first).map(|(_, block)| block);
+            blocks.take_while(|block| matches!(block.state, State::Free | State::Unmapped))
+        };
         let cost = |first: Id| {
             let start = self.blocks[first].address;
             let (end, mut needed) = (start + miss.bytes, 0);
-            for (_, block) in self.blocks.from(first).take_while(|(_, b)| is_open(b.state)) {
+            for block in open_from(first) {
                 if block.state == State::Unmapped {
                     needed += (block.end().min(end) - block.address).next_multiple_of(page);
                 }
@@ -122,7 +135,13 @@ impl Pool {
         };
         let own = self.segments.iter().flatten().filter(|s| s.arena as usize == miss.arena);
         let blocks = own.flat_map(|segment| self.blocks.from(segment.first));
-        blocks.filter_map(|(id, _)| cost(id)).min_by_key(|&(_, needed)| needed)
+        let ids = blocks.map(|(id, _)| id);
+        if !self.packing.covers(miss.arena, miss.bytes) {
+            return ids.filter_map(cost).min_by_key(|&(_, needed)| needed);
+        }
+        let width = |id| open_from(id).map(|block| block.bytes).sum::<usize>();
+        let goes_on = |id| self.blocks[id].address == self.packing.next;
+        ids.max_by_key(|&id| (goes_on(id) && width(id) >= miss.bytes, width(id))).and_then(cost)
     }
 
     fn add_range(&mut self, mapper: &dyn Mapper, miss: Miss) -> Result<(Span, usize)> {
@@ -225,7 +244,6 @@ impl Pool {
 
     /// Large chunks take fewer calls to move, but one live byte pins a whole chunk.
     fn chunk_bytes(&self, request: usize, page: usize) -> usize {
-        let scale = self.allocated.peak.max(self.allocated.now + request);
-        page << (request.min(scale / 256) / page).max(1).ilog2()
+        page << (request.min(self.most_live(request) / 256) / page).max(1).ilog2()
     }
 }

@@ -10,6 +10,7 @@ mod blocks;
 mod freeing;
 mod growth;
 mod ordering;
+mod packing;
 mod pool;
 mod reclaim;
 mod report;
@@ -24,6 +25,7 @@ use crate::memory::Memory;
 use crate::sync::{Mutex, MutexGuard};
 use crate::{error, fail};
 use growth::Miss;
+use packing::Packing;
 use pool::{Class, Pool, SMALL};
 
 /// No device is this large, and sums of such sizes cannot overflow.
@@ -96,6 +98,7 @@ impl<B: Backend> Cache<B> {
         self.entered(|| {
             let mut result = self.find_or_grow(&mut pool, request);
             if result == Err(Error::NoMemory) && !request.is_captured() {
+                pool.packing = Packing::NONE;
                 pool.release_cache(&self.backend, request.stream)?;
                 result = self.find_or_grow(&mut pool, request);
             }

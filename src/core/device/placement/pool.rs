@@ -4,6 +4,7 @@ use super::address_map::{AddressMap, reserve_entry};
 use super::blocks::{Bins, Block, Blocks, Id, NONE, State};
 use super::freeing::{Use, Waiting};
 use super::ordering::Order;
+use super::packing::Packing;
 use super::rhythm::Rhythm;
 use super::{Backend, Buffer, Policy, Stream};
 use crate::error::Result;
@@ -78,6 +79,7 @@ pub struct Pool {
     /// Chunks that are mapped nowhere.
     pub spare: Vec<Chunk>,
     pub rhythm: Rhythm,
+    pub packing: Packing,
     pub requested: Gauge,
     pub allocated: Gauge,
     pub reserved: Gauge,
@@ -99,6 +101,7 @@ impl Pool {
             waiting: Vec::new(),
             spare: Vec::new(),
             rhythm: Rhythm::new(),
+            packing: Packing::NONE,
             requested: Gauge::ZERO,
             allocated: Gauge::ZERO,
             reserved: Gauge::ZERO,
@@ -128,6 +131,7 @@ impl Pool {
         stream.map_or(Ok(()), |stream| backend.check_stream(stream))?;
         let arena = Arena { stream, class, segments: 0, order: Order::NEW, bins: Bins::EMPTY };
         if let Some(index) = self.arenas.iter().position(|arena| arena.segments == 0) {
+            self.packing = Packing::NONE;
             std::mem::replace(&mut self.arenas[index], arena).order.discard(backend);
             return Ok(index);
         }
@@ -141,8 +145,13 @@ impl Pool {
     pub fn take(&mut self, arena: usize, bytes: usize, requested: usize) -> Result<Option<usize>> {
         self.blocks.reserve(1)?;
         reserve_entry(&mut self.live)?;
+        let chosen = if self.packing.covers(arena, bytes) {
+            self.next_packed()
+        } else {
+            self.arenas[arena].bins.best_fit(&self.blocks, bytes)
+        };
+        let Some(id) = chosen else { return Ok(None) };
         let Arena { bins, class, .. } = &mut self.arenas[arena];
-        let Some(id) = bins.best_fit(&self.blocks, bytes) else { return Ok(None) };
         let found = self.blocks[id].bytes;
         if !class.mapped && !self.policy.suits(found, bytes) {
             return Ok(None);
