@@ -2,7 +2,7 @@
 
 use super::address_map::reserve_entry;
 use super::blocks::{Block, Id, NONE, State};
-use super::pool::Pool;
+use super::pool::{Class, Pool};
 use super::{Backend, Fence, Stream};
 use crate::error::Result;
 use crate::sys;
@@ -25,19 +25,52 @@ impl Pool {
     #[inline]
     pub fn free(&mut self, backend: &dyn Backend, id: Id, stream: Option<Stream>) {
         let block = &self.blocks[id];
-        let arena = &mut self.arenas[block.arena as usize];
+        let arena = &self.arenas[block.arena as usize];
         let simple = stream.is_none_or(|stream| stream.lasting && arena.stream == Some(stream));
         if block.has_uses || !simple {
             return self.free_in_order(backend, id, stream);
         }
-        arena.order.frees += 1;
+        self.just_freed = id;
+    }
+
+    /// Takes back the block that was freed last, if it is just what is asked for.
+    #[inline]
+    pub fn undo_free(
+        &mut self,
+        stream: Option<Stream>,
+        class: Class,
+        bytes: usize,
+        requested: usize,
+    ) -> Option<usize> {
+        let block = (self.just_freed != NONE).then(|| &self.blocks[self.just_freed])?;
+        if block.bytes != bytes || !self.arenas[block.arena as usize].serves(stream, class) {
+            return None;
+        }
+        let id = std::mem::replace(&mut self.just_freed, NONE);
+        Some(self.begin_life(id, requested))
+    }
+
+    #[inline]
+    pub fn finish_free(&mut self) {
+        if self.just_freed != NONE {
+            self.merge_just_freed();
+        }
+    }
+
+    #[inline(never)]
+    fn merge_just_freed(&mut self) {
+        let id = std::mem::replace(&mut self.just_freed, NONE);
+        let Block { address, arena, .. } = self.blocks[id];
+        self.live.remove(&address);
+        self.arenas[arena as usize].order.frees += 1;
         self.merge_as(id, State::Free);
     }
 
     /// Frees a block behind fences. Where one cannot be had, the block is set aside.
     #[inline(never)]
     fn free_in_order(&mut self, backend: &dyn Backend, id: Id, stream: Option<Stream>) {
-        let Block { arena, has_uses, .. } = self.blocks[id];
+        let Block { address, arena, has_uses, .. } = self.blocks[id];
+        self.live.remove(&address);
         if !has_uses && self.is_own(arena, stream) && self.stays_pinned(backend, id) {
             // Only a later free can let this memory leave the stream, and its fence will cover it.
             self.merge_as(id, State::Free);

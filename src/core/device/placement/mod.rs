@@ -9,6 +9,7 @@ mod backend;
 mod blocks;
 mod freeing;
 mod growth;
+mod lock;
 mod ordering;
 mod packing;
 mod pool;
@@ -22,9 +23,9 @@ pub use report::{BlockSnapshot, SegmentSnapshot, Stats};
 
 use crate::error::{Error, Result, Text};
 use crate::memory::Memory;
-use crate::sync::{Mutex, MutexGuard};
 use crate::{error, fail};
 use growth::Miss;
+use lock::{Mutex, MutexGuard};
 use packing::Packing;
 use pool::{Class, Pool, SMALL};
 
@@ -74,6 +75,14 @@ impl<B: Backend> Cache<B> {
         &self.backend
     }
 
+    /// The pool, with every free carried out.
+    #[inline]
+    fn lock(&self) -> MutexGuard<'_, Pool> {
+        let mut pool = self.pool.lock();
+        pool.finish_free();
+        pool
+    }
+
     /// A block for work queued on `stream` from now on. With no stream, no queued work touches it.
     /// `mapped` asks for a growing range, if the backend has them. 0 bytes count as 1.
     #[inline]
@@ -83,6 +92,10 @@ impl<B: Backend> Cache<B> {
         let rounded = (bytes.clamp(1, MAX_REQUEST) + mask) & !mask;
         let mapped = mapped && self.backend.mapper().is_some();
         let class = Class { small: rounded <= SMALL, mapped };
+        if let Some(address) = pool.undo_free(stream, class, rounded, bytes) {
+            return Ok(address);
+        }
+        pool.finish_free();
         if let Some(arena) = pool.find_arena(stream, class)
             && let Some(address) = pool.take(arena, rounded, bytes)?
         {
@@ -126,7 +139,9 @@ impl<B: Backend> Cache<B> {
             let miss = Miss { arena, bytes: rounded, requested: bytes, stream, patient };
             if let Some(fence) = pool.grow(&self.backend, miss)? {
                 // The long wait is made without the lock. The one that counts follows, under it.
-                MutexGuard::unlocked(pool, || self.backend.wait(fence))?;
+                let waited = MutexGuard::unlocked(pool, || self.backend.wait(fence));
+                pool.finish_free();
+                waited?;
                 patient = false;
             }
         }
@@ -164,7 +179,7 @@ impl<B: Backend> Cache<B> {
     /// on those recorded for it, and on `stream`. Fails only if `address` is not a live block.
     #[inline]
     pub fn free(&self, address: usize, stream: Option<Stream>) -> Result<()> {
-        let mut pool = self.pool.lock();
+        let mut pool = self.lock();
         let Some(id) = pool.end_life(address) else { return Err(not_a_block(&pool, address)) };
         pool.free(&self.backend, id, stream);
         Ok(())
@@ -173,34 +188,34 @@ impl<B: Backend> Cache<B> {
     /// Like `free` with no stream, for an address that may be another cache's.
     #[inline]
     pub fn free_if_live(&self, address: usize) -> bool {
-        let mut pool = self.pool.lock();
+        let mut pool = self.lock();
         pool.end_life(address).map(|id| pool.free(&self.backend, id, None)).is_some()
     }
 
     /// Keeps the block around `address` from reuse until `stream` has done all that it is given
     /// before the block is freed. The handle must live that long, or be forgotten.
     pub fn record_stream(&self, address: usize, stream: Stream) -> Result<()> {
-        let mut pool = self.pool.lock();
+        let mut pool = self.lock();
         let id = pool.live_block_at(address)?;
         pool.add_use(&self.backend, id, stream, true)
     }
 
     /// Like `record_stream`, for only the work queued so far. The handle is not used again.
     pub fn record_work(&self, address: usize, stream: Stream) -> Result<()> {
-        let mut pool = self.pool.lock();
+        let mut pool = self.lock();
         let id = pool.live_block_at(address)?;
         pool.add_use(&self.backend, id, stream, false)
     }
 
     /// Call this before destroying the streams that `gone` picks.
     pub fn forget_streams(&self, gone: impl Fn(Stream) -> bool) {
-        self.pool.lock().forget_streams(&self.backend, gone);
+        self.lock().forget_streams(&self.backend, gone);
     }
 
     /// The live block around `address`. `None` if the address is not this cache's, and an error
     /// if it is but was freed.
     pub fn locate(&self, address: usize) -> Result<Option<Location>> {
-        let pool = self.pool.lock();
+        let pool = self.lock();
         let Some(id) = pool.block_at(address) else { return Ok(None) };
         let (block, segment) = (&pool.blocks[id], pool.segment_of(id));
         if block.state != State::Live {
@@ -217,7 +232,7 @@ impl<B: Backend> Cache<B> {
 
     /// Gives cached memory back, after the work that uses it, and says how many bytes.
     pub fn trim(&self) -> Result<usize> {
-        let mut pool = self.pool.lock();
+        let mut pool = self.lock();
         let before = pool.reserved.now;
         if before > pool.allocated.now {
             self.entered(|| pool.release_cache(&self.backend, None))?;
@@ -227,7 +242,7 @@ impl<B: Backend> Cache<B> {
 
     /// Returns to the cache what was kept for captured graphs, which must never run again.
     pub fn release_captured(&self) -> Result<()> {
-        let mut pool = self.pool.lock();
+        let mut pool = self.lock();
         if pool.reserved.now == 0 {
             return Ok(());
         }
@@ -235,11 +250,11 @@ impl<B: Backend> Cache<B> {
     }
 
     pub fn stats(&self) -> Stats {
-        self.pool.lock().stats()
+        self.lock().stats()
     }
 
     pub fn reset_peaks(&self) {
-        let pool = &mut *self.pool.lock();
+        let pool = &mut *self.lock();
         for gauge in [&mut pool.requested, &mut pool.allocated, &mut pool.reserved] {
             gauge.peak = gauge.now;
         }
@@ -247,7 +262,7 @@ impl<B: Backend> Cache<B> {
 
     /// Every segment and its blocks, in address order.
     pub fn snapshot(&self) -> Result<Vec<SegmentSnapshot>> {
-        self.pool.lock().snapshot()
+        self.lock().snapshot()
     }
 }
 

@@ -33,6 +33,13 @@ pub struct Arena {
     pub bins: Bins,
 }
 
+impl Arena {
+    #[inline]
+    pub fn serves(&self, stream: Option<Stream>, class: Class) -> bool {
+        self.class == class && self.stream == stream && !self.order.retired
+    }
+}
+
 /// A piece of physical memory.
 #[derive(Clone, Copy)]
 pub struct Chunk {
@@ -73,6 +80,9 @@ pub struct Pool {
     pub arenas: Vec<Arena>,
     pub segments: Vec<Option<Segment>>,
     pub live: AddressMap<Id>,
+    /// The block that was freed last, or `NONE`. It is off the books but otherwise still live,
+    /// so that a request of its size can have it back for almost nothing.
+    pub just_freed: Id,
     /// The other streams that use each live block, by its address.
     pub uses: AddressMap<Vec<Use>>,
     pub waiting: Vec<Waiting>,
@@ -97,6 +107,7 @@ impl Pool {
             arenas: Vec::new(),
             segments: Vec::new(),
             live: HashMap::with_hasher(BuildHasherDefault::new()),
+            just_freed: NONE,
             uses: HashMap::with_hasher(BuildHasherDefault::new()),
             waiting: Vec::new(),
             spare: Vec::new(),
@@ -114,9 +125,7 @@ impl Pool {
 
     #[inline]
     pub fn find_arena(&self, stream: Option<Stream>, class: Class) -> Option<usize> {
-        self.arenas.iter().position(|arena| {
-            arena.class == class && arena.stream == stream && !arena.order.retired
-        })
+        self.arenas.iter().position(|arena| arena.serves(stream, class))
     }
 
     pub fn ensure_arena(
@@ -161,20 +170,26 @@ impl Pool {
             let rest = self.blocks.split(id, bytes);
             bins.insert(&mut self.blocks, rest);
         }
+        self.live.insert(self.blocks[id].address, id);
+        Ok(Some(self.begin_life(id, requested)))
+    }
+
+    /// Puts a block on the books, and gives its address.
+    #[inline]
+    pub fn begin_life(&mut self, id: Id, requested: usize) -> usize {
         let block = &mut self.blocks[id];
         (block.state, block.requested) = (State::Live, requested);
-        self.live.insert(block.address, id);
         self.rhythm.observe(requested, self.requested.now);
         self.requested.add(requested);
         self.allocated.add(block.bytes);
         self.allocations += 1;
-        Ok(Some(block.address))
+        block.address
     }
 
-    /// Takes a block off the books. The caller must give it another state.
+    /// Takes a block off the books. The caller must `free` it.
     #[inline]
     pub fn end_life(&mut self, address: usize) -> Option<Id> {
-        let id = self.live.remove(&address)?;
+        let id = *self.live.get(&address)?;
         self.requested.now -= self.blocks[id].requested;
         self.allocated.now -= self.blocks[id].bytes;
         Some(id)
