@@ -84,6 +84,15 @@ static void time_shapes(const char *name, uint32_t policy, int count, long rows,
   compare(name, acquire_and_release, legacy_new ? new_and_free : NULL);
 }
 
+/* The steady state of a loop over changing inputs: each buffer is larger than its tensor. */
+static void time_loose_fits(void) {
+  start(TH_POOL_BY_SIZE, MOST_SHAPES, 100, 16);
+  acquire_and_release(MOST_SHAPES);
+  for (int i = 0; i < shape_count; i++) shapes[i][0] = 1 + i;
+  compare("32 shapes, in buffers left by larger ones", acquire_and_release,
+          legacy_new ? new_and_free : NULL);
+}
+
 static void time_among_busy(int count) {
   char name[64];
   start(TH_POOL_BY_SIZE, 1, 4, 16);
@@ -107,6 +116,7 @@ void time_pools(const char *libth) {
   time_shapes("1,024 x 1,024, by size", TH_POOL_BY_SIZE, 1, 1024, 1024);
   time_shapes("32 shapes from 1 x 16 at once, by size", TH_POOL_BY_SIZE, 32, 1, 16);
   time_shapes("32 shapes from 1 x 16 at once, by shape", TH_POOL_BY_SHAPE, 32, 1, 16);
+  time_loose_fits();
   for (int count = 10; count <= MOST_BUSY; count *= 100) time_among_busy(count);
   /* Last, as glibc's malloc slows down for good once a process has had two threads. */
   start(TH_POOL_BY_SIZE, 1, 4, 16);

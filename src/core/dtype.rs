@@ -40,7 +40,9 @@ impl DType {
     /// Bytes in one element.
     #[inline]
     pub const fn size(self) -> usize {
-        [1, 1, 2, 4, 8, 4, 8, 2][self as usize]
+        // By reference, or the table is built on the stack at each call.
+        const SIZES: &[usize; 8] = &[1, 1, 2, 4, 8, 4, 8, 2];
+        SIZES[self as usize]
     }
 
     /// The name in TH's symbols, such as `Float`.

@@ -142,17 +142,27 @@ pub unsafe extern "C-unwind" fn th_pool_acquire(
     sizes: *const i64,
     out: *mut *mut th_tensor,
 ) -> th_status {
-    if let Some(&known) = DType::ALL.get(dtype as usize)
-        && (1..=MAX_DIMS).contains(&(dims as usize))
-        && !sizes.is_null()
-        && !out.is_null()
-        && let sizes = std::slice::from_raw_parts(sizes, dims as usize)
-        && let Some(tensor) = pool::acquire_idle(token(pool), known, sizes)
-    {
-        out.write(from_token(tensor));
-        return TH_OK;
+    acquire_idle::<true>(pool, dtype, dims, sizes, out)
+        .unwrap_or_else(|| acquire_slowly(pool, dtype, dims, sizes, out))
+}
+
+/// # Safety
+/// As [`th_pool_acquire`].
+#[inline(always)]
+unsafe fn acquire_idle<const FASTEST: bool>(
+    pool: *mut th_pool,
+    dtype: th_dtype,
+    dims: i32,
+    sizes: *const i64,
+    out: *mut *mut th_tensor,
+) -> Option<th_status> {
+    if !(1..=MAX_DIMS).contains(&(dims as usize)) || sizes.is_null() || out.is_null() {
+        return None;
     }
-    acquire_slowly(pool, dtype, dims, sizes, out)
+    let (&dtype, sizes) =
+        (DType::ALL.get(dtype as usize)?, std::slice::from_raw_parts(sizes, dims as usize));
+    out.write(from_token(pool::acquire_idle::<FASTEST>(token(pool), dtype, sizes)?));
+    Some(TH_OK)
 }
 
 /// # Safety
@@ -165,6 +175,9 @@ unsafe extern "C-unwind" fn acquire_slowly(
     sizes: *const i64,
     out: *mut *mut th_tensor,
 ) -> th_status {
+    if let Some(done) = acquire_idle::<false>(pool, dtype, dims, sizes, out) {
+        return done;
+    }
     status("th_pool_acquire", || {
         let (out, dtype) = (required("out", out)?, DType::from_code(dtype)?);
         let acquire =
@@ -179,7 +192,12 @@ unsafe extern "C-unwind" fn acquire_slowly(
 /// `TH_ERR_BAD_HANDLE` for a tensor that was released already or is not this pool's.
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn th_pool_release(pool: *mut th_pool, tensor: *mut th_tensor) -> th_status {
-    status("th_pool_release", || pool::release(token(pool), token(tensor)))
+    #[inline(never)]
+    extern "C-unwind" fn slowly(pool: *mut th_pool, tensor: *mut th_tensor) -> th_status {
+        status("th_pool_release", || pool::release(token(pool), token(tensor)))
+    }
+    pool::release_unshared(token(pool), token(tensor))
+        .map_or_else(|| slowly(pool, tensor), |()| TH_OK)
 }
 
 /// Takes a busy tensor and its buffer out of the pool for good. The handle stays valid, and the

@@ -3,7 +3,7 @@
 use super::boundary::{or_null, required, sized, status};
 use super::buffer::or_default;
 use super::handles::{from_token, token};
-use super::types::{th_memory, th_status};
+use super::types::{TH_OK, th_memory, th_status};
 use std::ffi::c_void;
 use thalloc_core::heap;
 use thalloc_core::memory::Memory;
@@ -96,9 +96,18 @@ pub extern "C-unwind" fn th_scratch_take(
     bytes: usize,
     alignment: usize,
 ) -> *mut c_void {
-    let take =
-        move |attempt| scratch::try_take(token(scratch), bytes, or_default(alignment), attempt);
-    or_null("th_scratch_take", heap::with_gc(take)).cast()
+    #[inline(never)]
+    extern "C-unwind" fn slowly(
+        pad: *mut th_scratch,
+        bytes: usize,
+        alignment: usize,
+    ) -> *mut c_void {
+        let take = move |attempt| scratch::try_take(token(pad), bytes, alignment, attempt);
+        or_null("th_scratch_take", heap::with_gc(take)).cast()
+    }
+    let alignment = or_default(alignment);
+    scratch::take_reserved(token(scratch), bytes, alignment)
+        .map_or_else(|| slowly(scratch, bytes, alignment), |piece| piece.cast())
 }
 
 /// Notes the present place, for `th_scratch_rewind`. Fails for a bad handle.
@@ -134,10 +143,14 @@ pub extern "C-unwind" fn th_scratch_rewind(
 /// high-water mark; after `TH_ERR_NO_MEMORY` the scratchpad is reset, empty, and still valid.
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn th_scratch_reset(scratch: *mut th_scratch) -> th_status {
-    status("th_scratch_reset", || {
-        let needed = scratch::end_run(token(scratch))?;
-        heap::with_gc(|attempt| scratch::try_reserve(token(scratch), needed, attempt))
-    })
+    #[inline(never)]
+    extern "C-unwind" fn slowly(pad: *mut th_scratch) -> th_status {
+        status("th_scratch_reset", || {
+            let needed = scratch::end_run(token(pad))?;
+            heap::with_gc(|attempt| scratch::try_reserve(token(pad), needed, attempt))
+        })
+    }
+    scratch::reset_in_place(token(scratch)).map_or_else(|| slowly(scratch), |()| TH_OK)
 }
 
 /// Takes back every piece, frees all blocks and forgets the high-water mark. Fails for a bad handle.

@@ -117,6 +117,16 @@ CASE(pool_reuses_an_adopted_buffer) {
   CHECK_EQ(th_heap_bytes(), before);
 }
 
+CASE(pool_does_not_trust_the_size_in_an_adopted_storage) {
+  th_pool *pool = POOL();
+  THByteTensor *legacy = THByteTensor_newWithSize1d(100);
+  th_tensor *tensor;
+  legacy->storage->size = 4000;
+  CHECK_OK(th_tensor_from_legacy(TH_DTYPE_BYTE, legacy, &tensor));
+  CHECK_OK(th_pool_adopt(pool, tensor));
+  CHECK_BETWEEN(pool_stats(pool).busy_bytes, 100, 200);
+}
+
 static void count_call(void *calls, void *data) { (void)data, ++*(int *)calls; }
 
 CASE(pool_never_reuses_memory_that_is_not_the_librarys) {

@@ -85,13 +85,17 @@ impl Loan {
         token
     }
 
-    /// Ends the token. Returns false if the slot has no generation left, and must be dropped.
+    /// Whether the slot has no generation after this one, and so must be discarded once parked.
     #[inline(always)]
-    pub fn park(self) -> bool {
+    pub fn is_last(self) -> bool {
+        successor(self.0.token.load(Relaxed)) == 0
+    }
+
+    /// Ends the token.
+    #[inline(always)]
+    pub fn park(self) {
         let token = self.0.token.load(Relaxed);
-        let next = successor(token);
-        self.0.token.store(next | u64::from(index_of(token)), Release);
-        next != 0
+        self.0.token.store(successor(token) | u64::from(index_of(token)), Release);
     }
 
     /// Leaves an open loan's handle to its holder, as an ordinary one.
@@ -107,5 +111,24 @@ impl Loan {
         if parked >> GENERATION_SHIFT != 0 {
             slots::give_back(index_of(parked), self.0);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_slot_whose_generations_have_run_out_is_not_used_again() {
+        static LENDER: Lender = Lender { take_back: |_, _| false };
+        let loan = Loan::new(&LENDER).unwrap();
+        loan.0.token.fetch_or(u64::MAX << GENERATION_SHIFT, Relaxed);
+        let last = loan.open(DType::Float);
+        assert!(loan.is_last() && Loan::find(&LENDER, last).is_some());
+        loan.park();
+        loan.discard();
+        assert!(Loan::find(&LENDER, last).is_none());
+        let next = super::super::issue(Kind::Tensor, null_mut::<u8>(), DType::Float).unwrap();
+        assert_ne!(index_of(next), index_of(last));
     }
 }

@@ -10,6 +10,8 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::cell::Cell;
 use std::ptr::{self, null, null_mut};
 
+const RECENT_BITS: u32 = 6;
+
 pub struct Bin {
     link: RBTreeLink,
     capacity: usize,
@@ -36,16 +38,32 @@ impl Bin {
     pub fn top(&self) -> BlockPtr {
         self.top.get()
     }
+
+    /// Whether [`Bins::push`] would have no need of the tree.
+    #[inline(always)]
+    pub fn is_listed(&self) -> bool {
+        self.link.is_linked()
+    }
 }
 
 /// The bins that its searches return hold a buffer, and last until one leaves.
+#[repr(C)] // Keeps the counters apart: as a pair they get one wide load, which stalls.
 pub struct Bins {
-    all: FxHashMap<usize, *const Bin>,
-    stocked: RBTree<ByCapacity>,
+    pub idle_bytes: usize,
     /// The size from which eviction looks next.
     hand: usize,
-    pub idle_bytes: usize,
     pub idle_buffers: usize,
+    all: FxHashMap<usize, *const Bin>,
+    stocked: RBTree<ByCapacity>,
+    /// Byte counts that were asked for, at their hashes, each with the bin of its own class.
+    recent: [(usize, *const Bin); 1 << RECENT_BITS],
+}
+
+const NOT_RECENT: (usize, *const Bin) = (usize::MAX, null());
+
+#[inline(always)]
+fn recent_index(bytes: usize) -> usize {
+    bytes.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (usize::BITS - RECENT_BITS)
 }
 
 impl Bins {
@@ -56,6 +74,7 @@ impl Bins {
             hand: 0,
             idle_bytes: 0,
             idle_buffers: 0,
+            recent: [NOT_RECENT; _],
         }
     }
 
@@ -84,31 +103,30 @@ impl Bins {
         if bin.is_null() || (*bin).members.replace((*bin).members.get() - 1) > 1 {
             return;
         }
-        if (*bin).link.is_linked() {
+        if (*bin).is_listed() {
             self.stocked.cursor_mut_from_ptr(bin).remove();
         }
+        self.recent.iter_mut().filter(|entry| entry.1 == bin).for_each(|entry| *entry = NOT_RECENT);
         self.all.remove(&(*bin).capacity);
         drop(Box::from_raw(bin.cast_mut()));
     }
 
     /// # Safety
     /// `block` is a busy member of `bin`, which the caller gives up.
-    #[inline(always)]
     pub unsafe fn push(&mut self, bin: *const Bin, block: BlockPtr) {
-        block::at(block).next = (*bin).top.replace(block);
-        self.idle_bytes += (*bin).capacity;
-        self.idle_buffers += 1;
-        if !(*bin).link.is_linked() {
-            self.list(bin);
+        if !(*bin).is_listed() {
+            self.stocked.insert(UnsafeRef::from_raw(bin));
         }
+        self.push_listed(bin, block);
     }
 
     /// # Safety
-    /// `bin` is in the table and not in the tree.
-    #[cold]
-    #[inline(never)]
-    unsafe fn list(&mut self, bin: *const Bin) {
-        self.stocked.insert(UnsafeRef::from_raw(bin));
+    /// As [`Bins::push`], and the bin is listed.
+    #[inline(always)]
+    pub unsafe fn push_listed(&mut self, bin: *const Bin, block: BlockPtr) {
+        block::at(block).next = (*bin).top.replace(block);
+        self.idle_bytes += (*bin).capacity;
+        self.idle_buffers += 1;
     }
 
     /// # Safety
@@ -121,10 +139,19 @@ impl Bins {
         (*bin).top.replace(block::at((*bin).top()).next)
     }
 
+    /// The bin of `capacity`, which is the class of `bytes`.
     #[inline(always)]
-    pub fn exactly(&self, capacity: usize) -> Option<*const Bin> {
-        // SAFETY: the table holds live bins.
-        self.all.get(&capacity).copied().filter(|&bin| !unsafe { (*bin).top() }.is_null())
+    pub fn of_class(&mut self, bytes: usize, capacity: usize) -> Option<*const Bin> {
+        self.recent[recent_index(bytes)] = (bytes, *self.all.get(&capacity)?);
+        self.of_recent_class(bytes)
+    }
+
+    /// As [`Bins::of_class`], if that was asked lately.
+    #[inline(always)]
+    pub fn of_recent_class(&self, bytes: usize) -> Option<*const Bin> {
+        let (asked, bin) = self.recent[recent_index(bytes)];
+        // SAFETY: a bin leaves `recent` when it ends, and no request is for `usize::MAX` bytes.
+        (asked == bytes && !unsafe { (*bin).top() }.is_null()).then_some(bin)
     }
 
     pub fn smallest_within(&mut self, least: usize, most: usize) -> Option<*const Bin> {

@@ -1,7 +1,9 @@
 //! Acquiring and releasing tensors.
 
+use super::bins::Bin;
+use super::block::{self, BlockPtr, Bytes};
 use super::state::State;
-use super::{Pool, block, supply};
+use super::{Pool, supply};
 use crate::abi::{FREEMEM, REFCOUNTED, RESIZABLE, RawStorage, RawTensor};
 use crate::dtype::DType;
 use crate::error::{Error, Escaped, Result};
@@ -15,24 +17,33 @@ use std::ptr::null_mut;
 /// The flags of a storage that nobody has tampered with.
 pub(super) const PLAIN_STORAGE: u8 = REFCOUNTED | RESIZABLE | FREEMEM;
 
-/// The fast path of [`try_acquire`]: a parked object and an idle buffer. It records no error.
+/// The fast paths of [`try_acquire`]: a parked object and an idle buffer. They record no error.
+///
+/// The `FASTEST` gives up wherever it would have to call a function, so it saves no registers.
 #[inline(always)]
-pub fn acquire_idle(token: Token, dtype: DType, sizes: &[i64]) -> Option<Token> {
+pub fn acquire_idle<const FASTEST: bool>(
+    token: Token,
+    dtype: DType,
+    sizes: &[i64],
+) -> Option<Token> {
     let multiply = |count: i64, &size: &i64| count.checked_mul(size).filter(|_| size > 0);
     let count = sizes.iter().try_fold(1, multiply).filter(|_| !sizes.is_empty())?;
     let bytes = count.checked_mul(dtype.size() as i64)? as usize;
-    let mut state = Pool::find(token)?.state.lock();
+    let lock = &Pool::find(token)?.state;
+    let mut state = if FASTEST { lock.lock_if_favoured()? } else { lock.lock() };
     let loan = state.loans.next_parked().filter(|_| state.token == token)?;
-    let (tensor, bin) = (loan.tensor(), state.best_fit(bytes)?);
+    let bin = if FASTEST { state.bins.of_recent_class(bytes) } else { state.best_fit(bytes) }?;
+    let (tensor, dims) = (loan.tensor(), sizes.len());
     // SAFETY: parked tensors and idle buffers are the pool's, and a search returned the bin.
     unsafe {
         let storage = block::at((*bin).top()).storage;
-        if storage.is_null() || !tensor::has_room(tensor, sizes.len()) {
+        let has_room = if FASTEST { tensor::plainly_has_room } else { tensor::has_room };
+        if storage.is_null() || !has_room(tensor, dims) {
             return None;
         }
         block::at(state.bins.pop(bin)).storage = null_mut();
         (*storage).size = count as isize;
-        ((*tensor).storage, (*tensor).offset, (*tensor).dims) = (storage, 0, sizes.len() as i32);
+        ((*tensor).storage, (*tensor).offset, (*tensor).dims) = (storage, 0, dims as i32);
         let (to_sizes, to_strides, mut stride) = ((*tensor).size, (*tensor).stride, 1);
         for (dim, &size) in sizes.iter().enumerate().rev() {
             // Volatile, or this loop of a few steps gets unrolled, at a greater cost.
@@ -86,52 +97,75 @@ pub(super) enum Leftover {
 }
 
 impl Leftover {
-    #[inline(always)]
     pub fn release(self) {
-        #[inline(never)]
-        fn release_any(leftover: Leftover) {
-            // SAFETY: a leftover owns its reference.
-            unsafe {
-                match leftover {
-                    Leftover::Nothing => {}
-                    Leftover::Tensor(tensor) => tensor::release(tensor),
-                    Leftover::Storage(storage) => storage::release(storage),
-                }
+        // SAFETY: a leftover owns its reference.
+        unsafe {
+            match self {
+                Leftover::Nothing => {}
+                Leftover::Tensor(tensor) => tensor::release(tensor),
+                Leftover::Storage(storage) => storage::release(storage),
             }
-        }
-        if !matches!(self, Leftover::Nothing) {
-            release_any(self);
         }
     }
 }
 
-/// Ends an open loan of `pool`, and keeps its tensor and its buffer, each unless it is shared.
+/// # Safety
+/// `tensor` is live.
 #[inline(always)]
-pub(super) fn end_loan(pool: &'static Pool, state: &mut State, loan: Loan) -> Leftover {
-    let tensor = loan.tensor();
+unsafe fn is_unshared(tensor: *mut RawTensor) -> bool {
+    (*tensor).flag == REFCOUNTED && refcount::get(&raw mut (*tensor).refcount) == 1
+}
+
+/// A storage's buffer and its bin, if they can become idle in `pool` along with the header.
+///
+/// # Safety
+/// `storage` is null, or live with a reference that the caller owns.
+#[inline(always)]
+unsafe fn recyclable(pool: &Pool, storage: *mut RawStorage) -> Option<(BlockPtr, *const Bin)> {
+    let block = block::of(storage).filter(|_| refcount::get(&raw mut (*storage).refcount) == 1)?;
+    let Bytes { data, bin, .. } = block::at(block).bytes;
+    let is_intact = (*storage).flag == PLAIN_STORAGE && (*storage).data == data;
+    let is_ours = block::pool(block).is_some_and(|owner| std::ptr::eq(owner, pool));
+    (is_intact && is_ours && !bin.is_null()).then_some((block, bin))
+}
+
+/// Ends an open loan of `pool`, and keeps its tensor and its buffer, each unless it is shared.
+pub(super) fn end_loan(pool: &Pool, state: &mut State, loan: Loan) -> Leftover {
+    let (tensor, is_last) = (loan.tensor(), loan.is_last());
     state.loans.close(loan);
+    loan.park();
     // SAFETY: the loan owned a reference to the tensor. An object with no other is ours alone.
     unsafe {
-        if !loan.park()
-            || (*tensor).flag != REFCOUNTED
-            || refcount::get(&raw mut (*tensor).refcount) != 1
-        {
+        if is_last || !is_unshared(tensor) {
             return Leftover::Tensor(discard(state, loan));
         }
         let storage = (&raw mut (*tensor).storage).replace(null_mut());
-        if let Some(block) = block::of(storage)
-            && refcount::get(&raw mut (*storage).refcount) == 1
-            && block::pool(block).is_some_and(|owner| std::ptr::eq(owner, pool))
-            && (*storage).flag == PLAIN_STORAGE
-            && (*storage).data == block::at(block).bytes.data
-            && !block::at(block).bytes.bin.is_null()
-        {
-            block::at(block).storage = storage;
-            state.bins.push(block::at(block).bytes.bin, block);
-            return Leftover::Nothing;
-        }
-        Leftover::Storage(storage)
+        let Some((block, bin)) = recyclable(pool, storage) else {
+            return Leftover::Storage(storage);
+        };
+        block::at(block).storage = storage;
+        state.bins.push(bin, block);
     }
+    Leftover::Nothing
+}
+
+/// The usual case of [`release`], with no call to a function. With `None`, nothing was done.
+#[inline(always)]
+pub fn release_unshared(token: Token, tensor: Token) -> Option<()> {
+    let pool = Pool::find(token)?;
+    let mut state = pool.state.lock_if_favoured().filter(|state| state.token == token)?;
+    let loan = Loan::find(pool.as_lender(), tensor).filter(|loan| !loan.is_last())?;
+    // SAFETY: as in `end_loan`.
+    unsafe {
+        let tensor = Some(loan.tensor()).filter(|&tensor| is_unshared(tensor))?;
+        let storage = (*tensor).storage;
+        let (block, bin) = recyclable(pool, storage).filter(|&(_, bin)| (*bin).is_listed())?;
+        ((*tensor).storage, block::at(block).storage) = (null_mut(), storage);
+        state.bins.push_listed(bin, block);
+    }
+    loan.park();
+    state.loans.close(loan);
+    Some(())
 }
 
 /// Gives up a parked loan, and returns its reference to its tensor.
@@ -144,7 +178,6 @@ pub(super) fn discard(state: &mut State, loan: Loan) -> *mut RawTensor {
 }
 
 /// Ends `tensor` if the pool lent it, and if the pool's handle is `token` when that is given.
-#[inline(always)]
 fn end_if_lent(pool: &'static Pool, token: Option<Token>, tensor: Token) -> bool {
     let mut state = pool.state.lock();
     let is_current = token.is_none_or(|token| token == state.token);
@@ -163,7 +196,6 @@ pub(super) unsafe fn take_back(lender: *const Lender, tensor: Token) -> bool {
     end_if_lent(&*lender.cast::<Pool>(), None, tensor)
 }
 
-#[inline(always)]
 pub fn release(token: Token, tensor: Token) -> Result<()> {
     match Pool::find(token) {
         Some(pool) if end_if_lent(pool, Some(token), tensor) => Ok(()),

@@ -83,8 +83,12 @@ impl Loans {
     fn move_to(&mut self, loan: Loan, to: usize) {
         let from = loan.position();
         if from != to {
-            self.all.swap(from, to);
-            self.all[from].set_position(from);
+            // SAFETY: both are positions in the list. Unchecked, so that no caller needs a frame.
+            unsafe {
+                let other = std::mem::replace(self.all.get_unchecked_mut(to), loan);
+                *self.all.get_unchecked_mut(from) = other;
+                other.set_position(from);
+            }
             loan.set_position(to);
         }
     }

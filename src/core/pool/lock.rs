@@ -20,6 +20,7 @@ use std::time::Duration;
 /// at some microseconds each, stay a small part of the time.
 const FIRST_RUN: u32 = 32;
 const LONGEST_RUN: u32 = 1 << 14;
+const FIRST_BACKOFF: u32 = 64;
 
 /// A thread's mark. The next thread to take a seat inherits its favours.
 #[repr(align(64))]
@@ -122,7 +123,15 @@ impl<T> BiasedLock<T> {
     /// Takes the mutex and keeps it.
     #[inline(never)]
     fn take_turn(&self) {
-        let (mut turns, thread) = (self.turns.lock(), barrier::thread_id());
+        // Backing off lets the holder take a run of turns with the state in its own cache.
+        let try_then_wait = |doublings: u32| {
+            self.turns.try_lock().or_else(|| {
+                (0..FIRST_BACKOFF << doublings).for_each(|_| std::hint::spin_loop());
+                None
+            })
+        };
+        let mut turns = (0..4).find_map(try_then_wait).unwrap_or_else(|| self.turns.lock());
+        let thread = barrier::thread_id();
         if self.end_favour() {
             turns.needed = (turns.needed * 2).min(LONGEST_RUN);
         }

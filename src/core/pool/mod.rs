@@ -14,7 +14,7 @@ mod state;
 mod supply;
 mod transfer;
 
-pub use lending::{acquire_idle, release, try_acquire};
+pub use lending::{acquire_idle, release, release_unshared, try_acquire};
 pub use registry::{reports, start};
 pub use settings::{Policy, Settings};
 pub use transfer::{adopt, detach};

@@ -56,7 +56,9 @@ impl State {
     /// The bin of the idle buffer that should serve `bytes`.
     #[inline(always)]
     pub fn best_fit(&mut self, bytes: usize) -> Option<*const Bin> {
-        self.bins.exactly(self.settings.capacity_for(bytes)).or_else(|| self.nearest_fit(bytes))
+        self.bins
+            .of_class(bytes, self.settings.capacity_for(bytes))
+            .or_else(|| self.nearest_fit(bytes))
     }
 
     #[inline(never)]

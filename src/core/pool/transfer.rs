@@ -9,6 +9,7 @@ use crate::dtype::DType;
 use crate::error::{Escaped, Result};
 use crate::fail;
 use crate::handle::{self, Kind, Loan, Token};
+use crate::heap;
 use crate::memory::Memory;
 use crate::storage::{self, Context};
 use std::ptr::{self, null};
@@ -85,11 +86,11 @@ unsafe fn reusable_bytes(state: &State, storage: *mut RawStorage, dtype: DType) 
             let bytes = &(*block).backing.bytes;
             (block::pool(block).is_none() && bytes.data == data).then_some(bytes.capacity)?
         }
-        // On the host, other resizable storages are files or have a client's allocator.
-        None if state.settings.memory != Memory::Host
-            || storage::is_builtin((*storage).allocator) =>
-        {
-            dtype.bytes((*storage).size).ok()?
+        None if state.settings.memory != Memory::Host => dtype.bytes((*storage).size).ok()?,
+        // Other resizable storages are files or have a client's allocator. A client may have
+        // written any size.
+        None if storage::is_builtin((*storage).allocator) && !data.is_null() => {
+            dtype.bytes((*storage).size).ok()?.min(heap::capacity(data))
         }
         None => return None,
     };

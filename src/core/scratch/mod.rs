@@ -91,8 +91,15 @@ pub fn estimate(total: usize, bytes: usize, alignment: usize) -> Result<usize> {
     })
 }
 
+/// The fast path of [`try_take`], as thalloc.h has it. It records no error.
+#[inline(always)]
+pub fn take_reserved(token: Token, bytes: usize, alignment: usize) -> Option<*mut u8> {
+    let is_plain = bytes > 0 && alignment <= BLOCK_ALIGNMENT && alignment.is_power_of_two();
+    let head = Head::claimed_by(token).filter(|_| is_plain && token != 0)?;
+    head.bump(bytes, alignment).map(with_exposed_provenance_mut)
+}
+
 /// One attempt at a piece.
-#[inline]
 pub fn try_take(token: Token, bytes: usize, alignment: usize, attempt: Attempt) -> Result<*mut u8> {
     let (padded, start_alignment) = footprint(bytes, alignment)?;
     loop {
@@ -124,10 +131,12 @@ fn try_overflow(token: Token, bytes: usize, attempt: Attempt) -> Result<()> {
         .inspect_err(|_| unsafe { source::free(memory, data) })
 }
 
+#[inline(always)]
 pub fn mark(token: Token) -> Result<Mark> {
     with(token, |pad| Mark { token, run: pad.run, position: pad.position() })
 }
 
+#[inline]
 pub fn rewind(token: Token, to: Mark) -> Result<()> {
     let now = mark(token)?;
     if to.token != token {
@@ -143,13 +152,25 @@ pub fn rewind(token: Token, to: Mark) -> Result<()> {
     go_back(token, to.position)
 }
 
-#[inline]
+#[inline(always)]
 fn go_back(token: Token, position: usize) -> Result<()> {
     while let (memory, Some(block)) = with(token, |pad| (pad.memory, pad.step_back(position)))? {
         // SAFETY: the pad has let go of the block.
         unsafe { source::free(memory, block.data) };
     }
     Ok(())
+}
+
+/// Resets a pad that has no need to grow. With `None`, nothing was done and no error recorded.
+#[inline(always)]
+pub fn reset_in_place(token: Token) -> Option<()> {
+    let (pad, _) = handle::find::<Pad>(Kind::Scratchpad, token)?;
+    // SAFETY: one thread uses a pad at a time.
+    let pad = unsafe { &mut *pad };
+    (pad.overflow.is_empty() && pad.highest <= pad.reserved.bytes).then(|| {
+        pad.step_back(0);
+        pad.run += 1;
+    })
 }
 
 /// Ends the run, and returns the bytes that the largest so far has needed.
@@ -190,7 +211,6 @@ fn check_unused(pad: &Pad) -> Result<()> {
 }
 
 /// One attempt at room for `bytes`. To grow, the old block goes first, so a failure leaves none.
-#[inline]
 pub fn try_reserve(token: Token, bytes: usize, attempt: Attempt) -> Result<()> {
     let (memory, capacity) = with(token, |pad| (pad.memory, pad.reserved.bytes))?;
     if bytes <= capacity {

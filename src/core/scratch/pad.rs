@@ -45,10 +45,12 @@ impl Pad {
         Head::claimed_by(self.token).unwrap_or(&self.own_head)
     }
 
+    #[inline(always)]
     fn current(&self) -> Block {
         self.overflow.last().copied().unwrap_or(self.reserved)
     }
 
+    #[inline(always)]
     pub fn position(&self) -> usize {
         let block = self.current();
         block.start + (self.head().next.load(Relaxed) - block.data.addr())
@@ -63,6 +65,7 @@ impl Pad {
     }
 
     /// Moves to `position` in the current block, or to that block's end if it comes first.
+    #[inline(always)]
     pub fn seek(&self, position: usize) {
         let Block { data, bytes, start } = self.current();
         let address = data.expose_provenance();
@@ -78,6 +81,7 @@ impl Pad {
     }
 
     /// Goes back to `position`, or if a block lies wholly beyond it, leaves and returns that.
+    #[inline(always)]
     pub fn step_back(&mut self, position: usize) -> Option<Block> {
         let from = self.position();
         self.highest = self.highest.max(from);

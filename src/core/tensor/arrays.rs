@@ -4,7 +4,9 @@ use crate::abi::{REFCOUNTED, RawStorage, RawTensor};
 use crate::error::Result;
 use crate::fail;
 use crate::heap::{self, Attempt};
+use crate::observe;
 use crate::storage;
+use crate::sys::malloc;
 use std::ffi::c_int;
 use std::ptr::null_mut;
 
@@ -107,6 +109,20 @@ pub unsafe fn has_room(tensor: *const RawTensor, dims: usize) -> bool {
         !array.is_null() && heap::capacity(array.cast()) / size_of::<i64>() >= dims
     };
     dims <= (*tensor).dims.max(0) as usize || (holds((*tensor).size) && holds((*tensor).stride))
+}
+
+/// As [`has_room`], but false if only a call could tell.
+///
+/// # Safety
+/// As [`has_room`].
+#[inline(always)]
+pub unsafe fn plainly_has_room(tensor: *const RawTensor, dims: usize) -> bool {
+    let holds = |array: *mut i64| {
+        !array.is_null() && malloc::glibc_size_hint(array.cast()) / size_of::<i64>() >= dims
+    };
+    let can_measure = || malloc::is_glibc() && !observe::is_on(observe::CHECKING);
+    dims <= (*tensor).dims.max(0) as usize
+        || (can_measure() && holds((*tensor).size) && holds((*tensor).stride))
 }
 
 #[inline(always)]

@@ -13,7 +13,7 @@ mod shape;
 pub mod shared;
 mod view;
 
-pub use arrays::has_room;
+pub use arrays::{has_room, plainly_has_room};
 pub use cached::new_cached;
 pub use copy::{check_bounds, copy, element, elements, fill, sides_of_copy, try_clone, try_new_in};
 pub use rearrange::{
