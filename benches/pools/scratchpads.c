@@ -24,7 +24,8 @@ static long take_inline(long operations) {
 static long take_by_call(long operations) {
   th_scratch *pad = scratch;
   for (long run = operations / pieces; run > 0; run--) {
-    for (int i = 0, count = pieces; i < count; i++) USE((th_scratch_take)(pad, sizes[i], ALIGNMENT));
+    for (int i = 0, count = pieces; i < count; i++)
+      USE((th_scratch_take)(pad, sizes[i], ALIGNMENT));
     must(th_scratch_reset(pad));
   }
   return operations / pieces * pieces;

@@ -36,10 +36,10 @@ static void use_every_part(th_memory memory) {
   CHECK(element(over(th_buffer_data(buffer), 1000, memory), 999) == 5);
 
   th_device_stats stats = {.size = sizeof stats};
-  CHECK_OK(th_device_get_stats(memory, &stats));
+  CHECK_OK(th_cuda_stats(memory, &stats));
   CHECK_AT_LEAST(stats.allocated, 6 * MIB);
   CHECK_OK(th_scope_close(scope));
-  CHECK_OK(th_device_get_stats(memory, &stats));
+  CHECK_OK(th_cuda_stats(memory, &stats));
   CHECK_EQ(stats.live_blocks, 0);
 }
 

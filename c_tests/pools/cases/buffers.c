@@ -133,7 +133,8 @@ CASE(tensor_is_empty_and_valid_when_a_discarding_growth_fails) {
 CASE(tensor_over_borrowed_memory_is_unchanged_by_a_discarding_growth) {
   static char data[16];
   th_tensor *tensor;
-  CHECK_OK(th_tensor_borrow(TH_DTYPE_BYTE, data, SIZES(16), NULL, TH_MEMORY_HOST, TH_READ_WRITE, &tensor));
+  CHECK_OK(th_tensor_borrow(TH_DTYPE_BYTE, data, SIZES(16), NULL, TH_MEMORY_HOST, TH_READ_WRITE,
+                            &tensor));
   CHECK_STATUS(th_tensor_resize_discard(tensor, SIZES(17)), TH_ERR_NOT_RESIZABLE);
   CHECK(th_tensor_data(tensor) == data && th_tensor_count(tensor) == 16);
 }

@@ -22,7 +22,8 @@ static th_status get(void *context, void *host, void *from, size_t offset, size_
 }
 
 static th_memory new_device(void) {
-  th_device_ops ops = {sizeof ops, .allocate = allocate, .release = release, .write = put, .read = get};
+  th_device_ops ops = {sizeof ops, .allocate = allocate, .release = release,
+                       .write = put, .read = get};
   th_memory memory;
   CHECK_OK(th_device_register(&ops, NULL, &memory));
   return memory;

@@ -60,7 +60,8 @@ static void occupy(Slot *slot, th_tensor *handle, Buffer *buffer, bool is_busy) 
 }
 
 static void check_contents(Slot *slot) {
-  CHECK(is_all(th_tensor_data(slot->handle), th_tensor_count(slot->handle), stamp_of(slot->buffer)));
+  th_tensor *tensor = slot->handle;
+  CHECK(is_all(th_tensor_data(tensor), th_tensor_count(tensor), stamp_of(slot->buffer)));
 }
 
 static void vacate(Slot *slot) {

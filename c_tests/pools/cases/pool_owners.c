@@ -68,11 +68,13 @@ CASE(pool_refuses_bad_arguments) {
   CHECK_STATUS(th_pool_acquire(pool, 0, 1, NULL, &tensor), TH_ERR_INVALID);
   CHECK_STATUS(th_pool_acquire(pool, 0, SIZES(1), NULL), TH_ERR_INVALID);
   CHECK_STATUS(th_pool_acquire(pool, 0, SIZES(1L << 32, 1L << 32), &tensor), TH_ERR_OVERFLOW);
-  CHECK_STATUS(th_pool_acquire(pool, TH_DTYPE_FLOAT, SIZES((1L << 62) + 4), &tensor), TH_ERR_OVERFLOW);
+  CHECK_STATUS(th_pool_acquire(pool, TH_DTYPE_FLOAT, SIZES((1L << 62) + 4), &tensor),
+               TH_ERR_OVERFLOW);
   CHECK(!tensor && pool_stats(pool).idle_bytes == 64);
 
   size_t size = sizeof(th_pool_options);
-  th_pool_options bad[] = {{.size = 0}, {size, .policy = 2}, {size, .flags = 2}, {size, .alignment = 48}};
+  th_pool_options bad[] = {
+      {.size = 0}, {size, .policy = 2}, {size, .flags = 2}, {size, .alignment = 48}};
   for (size_t i = 0; i < COUNT_OF(bad); i++)
     CHECK_STATUS(th_pool_new("", TH_MEMORY_HOST, &bad[i], &made), TH_ERR_INVALID);
   char name[TH_POOL_NAME_BYTES + 1] = {0};

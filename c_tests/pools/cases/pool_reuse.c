@@ -121,7 +121,8 @@ CASE(pool_frees_idle_buffers_when_memory_runs_out) {
   visit(pool, 6 * MIB);
   visit(pool, 7 * MIB);
   th_tensor *tensor;
-  CHECK_FAILS(th_pool_acquire(pool, TH_DTYPE_BYTE, SIZES(11 * MIB), &tensor), TH_ERR_NO_MEMORY, "limit");
+  CHECK_FAILS(th_pool_acquire(pool, TH_DTYPE_BYTE, SIZES(11 * MIB), &tensor), TH_ERR_NO_MEMORY,
+              "limit");
   CHECK_EQ(pool_stats(pool).busy_bytes, 0);
 }
 

@@ -41,7 +41,8 @@ static void *release_all(void *tensors) {
   bool names_the_pool = ++next_thread % 2;
   for (int i = 0; i < RACED; i++) {
     th_tensor *tensor = ((th_tensor **)tensors)[i];
-    successes += (names_the_pool ? th_pool_release(pool, tensor) : th_tensor_release(tensor)) == TH_OK;
+    th_status status = names_the_pool ? th_pool_release(pool, tensor) : th_tensor_release(tensor);
+    successes += status == TH_OK;
   }
   return NULL;
 }

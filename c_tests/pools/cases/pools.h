@@ -6,7 +6,8 @@
 
 #include <thalloc.h>
 
-#define POOL(...) new_pool(TH_MEMORY_HOST, (th_pool_options){.size = sizeof(th_pool_options), __VA_ARGS__})
+#define POOL(...) \
+  new_pool(TH_MEMORY_HOST, (th_pool_options){.size = sizeof(th_pool_options), __VA_ARGS__})
 #define SIZES(...) (int32_t) COUNT_OF(((int64_t[]){__VA_ARGS__})), (int64_t[]){__VA_ARGS__}
 #define CHECK_STALE(tensor) CHECK_EQ(th_tensor_dims(tensor), -1)
 

@@ -172,7 +172,8 @@ static void expect_closing(int scope) {
   for (;;) {
     int newest = -1;
     for (int i = 0; i < item_count; i++)
-      if (items[i].scope == scope && (newest < 0 || items[i].since > items[newest].since)) newest = i;
+      if (items[i].scope == scope && (newest < 0 || items[i].since > items[newest].since))
+        newest = i;
     if (newest < 0) break;
     CHECK(checked < ran_end && *checked++ == &items[newest]);
     items[newest].scope = CLOSED;
@@ -182,7 +183,8 @@ static void expect_closing(int scope) {
 
 static void step(uint64_t *seed, int now) {
   int scope = random_below(seed, scope_count), choice = random_below(seed, 20);
-  int item = random_below(seed, item_count + 1), owner = item < item_count ? items[item].scope : CLOSED;
+  int item = random_below(seed, item_count + 1);
+  int owner = item < item_count ? items[item].scope : CLOSED;
   th_scope *handle = scopes[scope].handle;
   if (scopes[scope].parent == CLOSED) {
     CHECK_STATUS(th_scope_defer(handle, record, NULL), TH_ERR_BAD_HANDLE);

@@ -38,8 +38,8 @@ CASE(scratch_stays_valid_when_memory_runs_out) {
 
 CASE(scratch_refuses_bad_sizes_and_alignments) {
   th_scratch *scratch = new_scratch(1024);
-  size_t total = 100, bad[][2] = {{1, 3}, {1, 384}, {1, SIZE_MAX}, {SIZE_MAX, 1}, {SIZE_MAX - 50, 64},
-                                  {SIZE_MAX / 2, 4096}};
+  size_t total = 100, bad[][2] = {{1, 3}, {1, 384}, {1, SIZE_MAX},
+                                  {SIZE_MAX, 1}, {SIZE_MAX - 50, 64}, {SIZE_MAX / 2, 4096}};
   CHECK(th_scratch_take(scratch, 1, 1));
   for (size_t i = 0; i < COUNT_OF(bad); i++) {
     CHECK(!th_scratch_take(scratch, bad[i][0], bad[i][1]));
