@@ -9,7 +9,7 @@
 
 #include "preload/thc.h"
 
-enum { PAIRS = 100000, ROUNDS = 11, MOST_LIVE = 1000 };
+enum { PAIRS = 20000, ROUNDS = 100, MOST_LIVE = 1000 };
 
 /* With no table, it is the native API. */
 typedef struct {
