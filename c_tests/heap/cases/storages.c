@@ -5,9 +5,9 @@ CASE(storage_overflows_leak_nothing) {
   THFloatStorage *storage = THFloatStorage_newWithSize(10);
   long before = live_bytes(), big = 1L << 62;
   CHECK_REJECTED(THFloatStorage_newWithSize(big + 4));
-  CHECK_CONTAINS(trap.message, "4611686018427387908");
+  CHECK_CONTAINS(trap.full, "4611686018427387908");
   CHECK_REJECTED(THFloatTensor_newWithSize2d(1L << 32, 1L << 32));
-  CHECK_CONTAINS(trap.message, "4294967296");
+  CHECK_CONTAINS(trap.full, "4294967296");
   CHECK_REJECTED(THFloatTensor_newWithStorage1d(storage, 0, 5, big));
   CHECK_REJECTED(THFloatTensor_newWithStorage2d(storage, 0, 2, big, 2, big));
   CHECK_REJECTED(THFloatTensor_newWithStorage1d(storage, PTRDIFF_MAX, 5, 1));

@@ -1,17 +1,16 @@
 //! The slow path of allocation: refill a bin, reuse a large block, or ask `malloc`.
 
-use super::classes::{self, Class, Entry, SMALL_MAX};
+use super::classes::{self, Class, Entry, SHELL, SMALL_MAX};
 use super::large::{self, Loose};
 use super::local::ThreadCache;
 use super::pressure::{self, Attempt};
-use super::{ALIGNED_ABOVE, WIDE_ALIGNMENT, central, count, reclaim, stats, threads, watch};
-use crate::config::HUGE_PAGES;
+use super::{ALIGNED_ABOVE, WIDE_ALIGNMENT, central, count, pages, reclaim, stats, threads, watch};
+use crate::abi::RawTensor;
 use crate::error::Result;
 use crate::observe::Role;
 use crate::sys::{self, malloc};
 use std::ptr::null_mut;
 
-const HUGE_PAGE: usize = 2 << 20;
 /// An empty class takes about this much from `malloc` at once, so its blocks are neighbours.
 const FRESH_BATCH_BYTES: usize = 2048;
 /// A cached large block serves requests down to this fraction of its size.
@@ -102,9 +101,7 @@ pub unsafe fn measured(block: *mut u8) -> Option<Loose> {
         return None;
     }
     let usable = malloc::usable_size(block);
-    if usable >= HUGE_PAGE && HUGE_PAGES.get() != 0 {
-        malloc::advise_huge_pages(block, usable);
-    }
+    pages::advise(block, usable);
     Some(Loose { block, usable })
 }
 
@@ -121,7 +118,20 @@ fn from_bin(cache: &ThreadCache, class: Class, alignment: usize) -> Option<*mut 
 pub fn refill(cache: &ThreadCache, class: Class) -> bool {
     let bin = &cache.bins[class];
     // SAFETY: the bin is empty and has that much room.
-    unsafe { stock(cache, class, central::take(class, bin.bottom, batch(bin.capacity()))) }
+    let is_stocked =
+        unsafe { stock(cache, class, central::take(class, bin.bottom, batch(bin.capacity()))) };
+    // These have gone cold. Fetched together, their misses overlap.
+    bin.entries().iter().rev().for_each(|entry| sys::prefetch(entry.block()));
+    if class == SHELL {
+        for entry in bin.entries().iter().rev() {
+            let shell = entry.block().cast::<RawTensor>();
+            // SAFETY: the bin owns the shell.
+            let parts =
+                unsafe { [(*shell).size, (*shell).stride, shell.add(1).cast::<i64>().sub(1)] };
+            parts.into_iter().for_each(|part| sys::prefetch(part.cast()));
+        }
+    }
+    is_stocked
 }
 
 /// How many blocks move at once between a bin of `capacity` and the shared cache.
@@ -149,6 +159,7 @@ fn refill_from_malloc(cache: &ThreadCache, class: Class) {
         std::slice::from_raw_parts_mut(bin.bottom, made).reverse();
         if stock(cache, class, made) {
             stats::count_miss();
+            pages::advise(bin.bottom.read().block(), size);
         }
     }
 }

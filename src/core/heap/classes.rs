@@ -79,13 +79,26 @@ pub fn build() {
 /// The class that serves `bytes`. The caller checks against [`SMALL_MAX`].
 #[inline(always)]
 pub fn for_request(bytes: usize) -> Class {
-    usize::from(BY_REQUEST[(bytes + 7) >> 3].load(Relaxed)) % CLASSES
+    checked(BY_REQUEST[(bytes + 7) >> 3].load(Relaxed))
 }
 
 /// The largest class that a block can serve. The caller checks against [`USABLE_MAX`].
 #[inline(always)]
 pub fn for_usable(usable: usize) -> Class {
-    usize::from(BY_USABLE[usable / 8].load(Relaxed)) % CLASSES
+    for_words(usable / 8)
+}
+
+/// As [`for_usable`], for a size in words of 8 bytes.
+#[inline(always)]
+pub fn for_words(words: usize) -> Class {
+    checked(BY_USABLE[words].load(Relaxed))
+}
+
+#[inline(always)]
+fn checked(class: u8) -> Class {
+    // SAFETY: `build` stores only classes that index `SIZES`.
+    unsafe { std::hint::assert_unchecked(usize::from(class) < CLASSES) };
+    usize::from(class)
 }
 
 pub fn size(class: Class) -> usize {

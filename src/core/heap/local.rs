@@ -69,6 +69,25 @@ impl Bin {
         }
     }
 
+    /// The caller takes the entry's bytes out of the cache's `held`.
+    #[inline(always)]
+    pub fn pop(&self) -> Option<Entry> {
+        // SAFETY: the bin is not empty.
+        (self.top.get() != self.bottom).then(|| unsafe {
+            self.top.set(self.top.get().sub(1));
+            self.top.get().read()
+        })
+    }
+
+    /// Undoes the last [`Bin::pop`].
+    ///
+    /// # Safety
+    /// That gave an entry, which is not used, and nothing has been pushed since.
+    #[inline(always)]
+    pub unsafe fn unpop(&self) {
+        self.top.set(self.top.get().add(1));
+    }
+
     pub fn capacity(&self) -> usize {
         (self.end.get().addr() - self.bottom.addr()) / size_of::<Entry>()
     }
@@ -94,15 +113,7 @@ impl ThreadCache {
 
     #[inline(always)]
     pub fn take(&self, class: Class) -> Option<*mut u8> {
-        let bin = &self.bins[class];
-        if bin.top.get() == bin.bottom {
-            return None;
-        }
-        // SAFETY: the bin is not empty.
-        let entry = unsafe {
-            bin.top.set(bin.top.get().sub(1));
-            bin.top.get().read()
-        };
+        let entry = self.bins[class].pop()?;
         self.remove_held(entry.usable());
         Some(entry.block())
     }
@@ -150,8 +161,8 @@ pub unsafe fn push(block: *mut u8) -> bool {
     if cache.frees.is_due() || !malloc::is_glibc() {
         return false;
     }
-    let usable = malloc::glibc_size_hint(block);
-    if usable > USABLE_MAX || !cache.keep(classes::for_usable(usable), block, usable) {
+    let words = malloc::glibc_usable_words(block);
+    if words > USABLE_MAX / 8 || !cache.keep(classes::for_words(words), block, words * 8) {
         return false;
     }
     cache.frees.add(1);

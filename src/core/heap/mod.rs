@@ -13,6 +13,7 @@ mod classes;
 mod count;
 mod large;
 mod local;
+mod pages;
 mod pressure;
 mod reclaim;
 mod release;
@@ -149,6 +150,15 @@ pub fn try_alloc_zeroed(bytes: usize, attempt: Attempt) -> Result<*mut u8> {
 #[inline]
 pub unsafe fn realloc(block: *mut u8, bytes: usize) -> Result<*mut u8> {
     with_gc(move |attempt| try_realloc(block, bytes, attempt))
+}
+
+/// The fast path of [`free`] alone. Says whether it took the block.
+///
+/// # Safety
+/// `block` is a live `malloc` block.
+#[inline(always)]
+pub unsafe fn free_cached(block: *mut u8) -> bool {
+    local::push(block)
 }
 
 /// # Safety

@@ -188,6 +188,9 @@ pub fn exhausted(verb: &str, bytes: usize, by_limit: bool) -> Error {
     let start = format_args!("not enough memory: you tried to {verb} {bytes} bytes");
     if by_limit && limit != UNLIMITED {
         crate::error!(NoMemory, "{start} with {live} in use, and the limit is {limit}")
+    } else if let Some(limit) = crate::sys::address_limit() {
+        let cause = format_args!("the system refused under an address limit of {limit}");
+        crate::error!(NoMemory, "{start} with {live} in use, and {cause}")
     } else {
         crate::error!(NoMemory, "{start} with {live} in use, and the system refused")
     }

@@ -2,7 +2,7 @@
 
 use super::large::{self, Loose};
 use super::local::ThreadCache;
-use super::{central, count, threads, watch};
+use super::{central, count, pages, threads, watch};
 use crate::config::{CACHE, LIMIT};
 use crate::observe::{self, CHECKING};
 use crate::sync::{AtomicU64, Relaxed};
@@ -31,31 +31,38 @@ pub fn is_over_budget(bytes: usize) -> bool {
 
 /// Frees cached blocks until `bytes` more are within the budget.
 pub fn make_room(bytes: usize) {
-    while is_over_budget(bytes) && evict() > 0 {}
+    // glibc cuts a smaller request out of what is freed. Beside a larger one, that would lie idle.
+    let free = if bytes < pages::LARGEST_CUT { free_for_reuse } else { give_back };
+    while is_over_budget(bytes) && evict_with(free) > 0 {}
 }
 
 /// Frees the least useful part of the shared caches, and returns its bytes.
 pub fn evict() -> usize {
-    let Some(Loose { block, usable }) = large::take_oldest(u64::MAX) else {
-        return central::free_half();
-    };
+    evict_with(free_for_reuse)
+}
+
+fn evict_with(free: fn(Loose) -> usize) -> usize {
+    large::take_oldest(u64::MAX).map_or_else(central::free_half, free)
+}
+
+fn free_for_reuse(Loose { block, usable }: Loose) -> usize {
     // SAFETY: the cache owned the block.
     unsafe { malloc::free(block) };
     usable
 }
 
+fn give_back(loose: Loose) -> usize {
+    // SAFETY: the cache owned the block.
+    unsafe {
+        if !malloc::is_own_mapping(loose.block) {
+            malloc::discard_pages(loose.block, loose.usable);
+        }
+    }
+    free_for_reuse(loose)
+}
+
 /// Gives the large blocks that were free at `time` back to the system, and returns their bytes.
 fn return_large(time: u64) -> usize {
-    let give_back = |Loose { block, usable }| {
-        // SAFETY: the cache owned the block.
-        unsafe {
-            if !malloc::is_glibc() {
-                malloc::discard_pages(block, usable);
-            }
-            malloc::free(block);
-        }
-        usable
-    };
     std::iter::from_fn(|| large::take_oldest(time)).map(give_back).sum()
 }
 

@@ -1,7 +1,7 @@
 //! Tensor headers, recycled together with their two shape arrays. Such a *shell* costs one bin
 //! operation instead of three, and its parts stay neighbours in memory.
 
-use super::classes::{self, Class, SHELL, SMALL_MAX};
+use super::classes::{self, SHELL, SMALL_MAX};
 use super::local::ThreadCache;
 use super::{Attempt, acquire, central, pressure, release, threads, watch};
 use crate::abi::{RawStorage, RawTensor};
@@ -27,21 +27,33 @@ fn take(cache: &ThreadCache) -> Option<*mut RawTensor> {
     Some(shell.cast())
 }
 
-/// A shell, a storage's header and `bytes` of data, if this thread's cache has all three.
+/// A shell, a storage header and a block of `bytes`, if this thread's bins have all three.
 #[inline(always)]
 pub fn alloc_whole_cached(bytes: usize) -> Option<(*mut RawTensor, *mut RawStorage, *mut u8)> {
     let cache = ThreadCache::current()?;
     if bytes > SMALL_MAX || cache.allocs.is_due() {
         return None;
     }
-    let (header, data) =
-        (classes::for_request(size_of::<RawStorage>()), classes::for_request(bytes));
-    let stock = |class: Class| cache.bins[class].entries().len();
-    if stock(SHELL) == 0 || stock(data) == 0 || stock(header) <= usize::from(header == data) {
-        return None;
-    }
-    cache.allocs.add(2);
-    Some((take(cache)?, cache.take(header)?.cast(), cache.take(data)?))
+    let shells = &cache.bins[SHELL];
+    let headers = &cache.bins[classes::for_request(size_of::<RawStorage>())];
+    let blocks = &cache.bins[classes::for_request(bytes)];
+    let shell = shells.pop()?;
+    // SAFETY: each `unpop` follows a `pop` that gave an entry.
+    let (header, data) = unsafe {
+        let Some(header) = headers.pop() else {
+            shells.unpop();
+            return None;
+        };
+        let Some(data) = blocks.pop() else {
+            headers.unpop();
+            shells.unpop();
+            return None;
+        };
+        (header, data)
+    };
+    cache.remove_held(shell.usable() + header.usable() + data.usable());
+    cache.allocs.add(5);
+    Some((shell.block().cast(), header.block().cast(), data.block()))
 }
 
 #[inline(never)]

@@ -58,7 +58,7 @@ pub(super) fn heap_allocator() -> *mut Allocator {
 }
 
 #[inline(always)]
-fn is_heap_free(free: Option<FreeFn>) -> bool {
+pub(super) fn is_heap_free(free: Option<FreeFn>) -> bool {
     free.is_some_and(|free| fn_addr_eq(free, heap_free as FreeFn))
 }
 

@@ -139,12 +139,30 @@ unsafe fn drops_last_reference(storage: *mut RawStorage) -> bool {
         && refcount::decrement(&raw mut (*storage).refcount)
 }
 
-/// A loop, so that a long chain of views cannot overflow the stack.
+/// A small storage on the heap is freed here, with no stack frame.
 ///
 /// # Safety
 /// `storage` is live and has no references.
 #[inline(never)]
-unsafe fn destroy(mut storage: *mut RawStorage) {
+unsafe fn destroy(storage: *mut RawStorage) {
+    let (data, allocator) = ((*storage).data, (*storage).allocator);
+    if (*storage).flag & (FREEMEM | VIEW) == FREEMEM
+        && allocator == default_allocator()
+        && allocator::is_heap_free((*allocator).free)
+        && !data.is_null()
+        && heap::free_cached(data)
+    {
+        return heap::free(storage.cast());
+    }
+    destroy_chain(storage);
+}
+
+/// A loop, so that a long chain of views cannot overflow the stack.
+///
+/// # Safety
+/// As [`destroy`].
+#[inline(never)]
+unsafe fn destroy_chain(mut storage: *mut RawStorage) {
     loop {
         if (*storage).flag & FREEMEM != 0 {
             allocator::call_free((*storage).allocator, (*storage).context, (*storage).data);

@@ -98,14 +98,29 @@ pub unsafe fn usable_size(block: *mut u8) -> usize {
     if is_glibc() { glibc_usable_size(block) } else { asked_usable_size(block) }
 }
 
-/// The usable size if it can be had without a call, and otherwise a number larger than any block.
+/// The usable size, unless the block is a mapping of its own: then it is some size over 4,000.
 ///
 /// # Safety
 /// `block` is a live block of glibc's.
 #[inline(always)]
 pub unsafe fn glibc_size_hint(block: *mut u8) -> usize {
-    let word = size_word(block);
-    ((word & !CHUNK_FLAGS) | (word & CHUNK_IS_MAPPED) << 56).wrapping_sub(size_of::<usize>())
+    (size_word(block) & !CHUNK_FLAGS).wrapping_sub(size_of::<usize>())
+}
+
+/// The usable size in words, or for a mapping of its own a number larger than any block.
+///
+/// # Safety
+/// `block` is a live block of glibc's.
+#[inline(always)]
+pub unsafe fn glibc_usable_words(block: *mut u8) -> usize {
+    (size_word(block) & !(CHUNK_FLAGS ^ CHUNK_IS_MAPPED)).rotate_right(3).wrapping_sub(1)
+}
+
+/// The program break, where glibc's main heap ends.
+#[inline]
+pub fn heap_end() -> usize {
+    // SAFETY: an increment of zero only reads it.
+    unsafe { libc::sbrk(0) }.addr()
 }
 
 /// Whether the block is a mapping of its own, which `reallocate` moves without copying and

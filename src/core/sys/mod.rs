@@ -9,18 +9,19 @@ pub mod openmp;
 mod own;
 mod process;
 mod recording;
+mod slot;
 pub mod symbols;
 mod thread;
 
 pub use own::{reserve, try_box, with_scratch};
 pub use process::{
-    at_fork, coarse_millis, each_variable_name, environment, find_symbol, is_privileged,
-    physical_memory, warn,
+    address_limit, at_fork, coarse_millis, each_variable_name, environment, find_symbol,
+    is_privileged, physical_memory, warn,
 };
 pub use recording::{
     command_line, is_locked_by_another, monotonic_nanos, thread_id, unix_nanos, write_zeros,
 };
+pub use slot::{fast_slot, set_fast_slot};
 pub use thread::{
-    ExitHook, fast_slot, futex_wait, futex_wake, is_single_threaded, set_fast_slot,
-    watch_for_threads,
+    ExitHook, futex_wait, futex_wake, is_single_threaded, prefetch, watch_for_threads,
 };

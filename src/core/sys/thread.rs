@@ -67,82 +67,12 @@ pub fn futex_wake(word: &AtomicU32) {
     unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), operation, 1) };
 }
 
-pub use slot::{fast_slot, set_fast_slot};
-
-/// One thread-local pointer, reached through a TLS descriptor. `thread_local!` calls
-/// `__tls_get_addr`, which costs the fast paths their registers; initial-exec TLS would make
-/// `dlopen` fail once other libraries have used up the static space.
-#[cfg(all(target_arch = "x86_64", feature = "th-symbols"))]
-mod slot {
-    use std::arch::{asm, global_asm};
-
-    global_asm!(
-        ".pushsection .tbss,\"awT\",@nobits",
-        ".p2align 3",
-        ".globl thalloc_fast_slot",
-        ".hidden thalloc_fast_slot",
-        ".type thalloc_fast_slot,@object",
-        "thalloc_fast_slot: .zero 8",
-        ".size thalloc_fast_slot,8",
-        ".popsection",
-    );
-
-    /// The slot's distance from the thread pointer.
-    #[inline(always)]
-    fn offset() -> isize {
-        let offset;
-        // SAFETY: the ABI's sequence for a descriptor call, which keeps the integer registers.
-        // Before 2.40, glibc's resolver may change the vector registers, so they are given up.
-        unsafe {
-            asm!(
-                "leaq thalloc_fast_slot@tlsdesc(%rip), %rax",
-                "call *thalloc_fast_slot@tlscall(%rax)",
-                out("rax") offset,
-                out("xmm0") _, out("xmm1") _, out("xmm2") _, out("xmm3") _,
-                out("xmm4") _, out("xmm5") _, out("xmm6") _, out("xmm7") _,
-                out("xmm8") _, out("xmm9") _, out("xmm10") _, out("xmm11") _,
-                out("xmm12") _, out("xmm13") _, out("xmm14") _, out("xmm15") _,
-                options(att_syntax, pure, nomem),
-            );
-        }
-        offset
-    }
-
-    #[inline(always)]
-    pub fn fast_slot() -> *mut () {
-        let value;
-        // SAFETY: reads this thread's slot.
-        unsafe {
-            asm!("mov {}, fs:[{}]", lateout(reg) value, in(reg) offset(),
-                options(pure, readonly, nostack, preserves_flags));
-        }
-        value
-    }
-
-    #[allow(clippy::not_unsafe_ptr_arg_deref)] // The pointer is only stored.
-    pub fn set_fast_slot(value: *mut ()) {
-        // SAFETY: writes this thread's slot.
-        unsafe {
-            asm!("mov fs:[{}], {}", in(reg) offset(), in(reg) value,
-                options(nostack, preserves_flags));
-        }
-    }
-}
-
-#[cfg(not(all(target_arch = "x86_64", feature = "th-symbols")))]
-mod slot {
-    use std::cell::Cell;
-
-    thread_local! {
-        static SLOT: Cell<*mut ()> = const { Cell::new(std::ptr::null_mut()) };
-    }
-
-    #[inline(always)]
-    pub fn fast_slot() -> *mut () {
-        SLOT.get()
-    }
-
-    pub fn set_fast_slot(value: *mut ()) {
-        SLOT.set(value);
+/// Starts loading the cache line of `address`, which need not be valid.
+#[inline(always)]
+pub fn prefetch(_address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has SSE, and a prefetch cannot fault.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast());
     }
 }
