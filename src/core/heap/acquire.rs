@@ -89,7 +89,7 @@ pub fn obtain(
 fn from_malloc(bytes: usize, alignment: usize) -> Option<Loose> {
     reclaim::make_room(bytes);
     // SAFETY: the block is null or new.
-    unsafe { measured(malloc::allocate(bytes, alignment)) }
+    unsafe { measured(pages::allocate(bytes, alignment)) }
 }
 
 /// Measures a block that `malloc` or `realloc` just returned, and asks for huge pages for it.

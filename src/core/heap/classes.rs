@@ -40,7 +40,7 @@ fn nominal_sizes() -> impl Iterator<Item = usize> {
 /// The usable size of the block that `malloc` gives for `bytes`.
 fn granted(bytes: usize, alignment: usize) -> usize {
     if malloc::is_glibc() {
-        return bytes + 8;
+        return bytes + malloc::GLIBC_HEADER;
     }
     let block = malloc::allocate(bytes, alignment);
     if block.is_null() {

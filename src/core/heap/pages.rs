@@ -1,9 +1,10 @@
 //! Huge pages, for large blocks and for the end of glibc's heap, where smaller ones are cut.
 //! They save most of the page faults and TLB misses of a program whose tensors come and go.
 
-use super::count;
+use super::classes::SMALL_MAX;
+use super::{WIDE_ALIGNMENT, count};
 use crate::config::HUGE_PAGES;
-use crate::sync::{AtomicUsize, Relaxed};
+use crate::sync::{AtomicBool, AtomicUsize, Relaxed};
 use crate::sys::{self, malloc};
 
 const HUGE_PAGE: usize = 2 << 20;
@@ -15,6 +16,31 @@ pub const LARGEST_CUT: usize = 16 << 20;
 
 /// The end of glibc's heap when it was last looked at, or zero before the first look.
 static KNOWN_END: AtomicUsize = AtomicUsize::new(0);
+
+/// Whether glibc cuts blocks under [`LARGEST_CUT`] from its heap.
+static IS_CUTTING: AtomicBool = AtomicBool::new(false);
+
+/// As [`malloc::allocate`].
+///
+/// To align a block in its heap, glibc leaves crumbs on both sides, which keep freed neighbours from
+/// merging. A block that fills whole cache lines leaves the next one aligned without them.
+pub fn allocate(bytes: usize, alignment: usize) -> *mut u8 {
+    let is_cut = (SMALL_MAX + 1..LARGEST_CUT).contains(&bytes) && IS_CUTTING.load(Relaxed);
+    if alignment != WIDE_ALIGNMENT || !is_cut {
+        return malloc::allocate(bytes, alignment);
+    }
+    let bytes = (bytes + malloc::GLIBC_HEADER).next_multiple_of(alignment) - malloc::GLIBC_HEADER;
+    let block = malloc::allocate(bytes, 1);
+    if block.addr().is_multiple_of(alignment) {
+        return block;
+    }
+    // SAFETY: the block is ours. If it is a mapping, the program has chosen its own threshold.
+    unsafe {
+        IS_CUTTING.store(!malloc::is_own_mapping(block), Relaxed);
+        malloc::free(block);
+    }
+    malloc::allocate(bytes, alignment)
+}
 
 /// Asks for huge pages for a block that `malloc` just returned, and for those that will follow it.
 #[inline]
@@ -46,6 +72,7 @@ fn extend_heap(held: usize) {
         // glibc raises its threshold for mapping to the largest mapping that it has seen freed,
         // unless the program has chosen one. The cache would keep it from ever learning.
         with_spare_block(LARGEST_CUT, |_| {});
+        IS_CUTTING.store(true, Relaxed);
     }
     if end > known {
         let step = held.min(LARGEST_CUT - (1 << 20));

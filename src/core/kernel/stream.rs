@@ -25,6 +25,7 @@ pub fn for_each_line(block: &Block, lines: usize, visit: impl Fn(Place)) {
         match lines {
             1 => each(1),
             2 => each(2),
+            4 => each(4),
             _ => each(lines),
         }
     }
@@ -39,10 +40,24 @@ pub unsafe fn move_array(path: &Path, to: *mut u8, from: *const u8, bytes: usize
     if bytes < path.stream_threshold || to.addr().abs_diff(from.addr()) < bytes {
         return to.copy_from(from, bytes);
     }
-    let array =
-        Block { at: Place { to, from }, inner: Dim { size: bytes, ..BYTE }, outer: Dim::SINGLE };
+    // Several pages at once keep more reads in flight: the processor prefetches within each.
+    const PAGE: usize = 4096;
+    const PAGES: Dim = Dim { size: 4, to: PAGE as isize, from: PAGE as isize };
+    const STEP: usize = 4 * LINE;
     to.copy_from_nonoverlapping(from, LINE);
-    (path.stream)(&array, (bytes - to_boundary(to)) / LINE);
+    let mut done = to_boundary(to);
+    let rows = |skipped: usize, size: usize, outer: Dim| Block {
+        at: Place { to, from }.step(BYTE, skipped),
+        inner: Dim { size, ..BYTE },
+        outer,
+    };
+    while bytes - done >= PAGES.size * PAGE {
+        for within in (0..PAGE).step_by(STEP) {
+            (path.stream)(&rows(done + within, STEP, PAGES), STEP / LINE);
+        }
+        done += PAGES.size * PAGE;
+    }
+    (path.stream)(&rows(done, bytes - done, Dim::SINGLE), (bytes - done) / LINE);
     finish();
     to.add(bytes - LINE).copy_from_nonoverlapping(from.add(bytes - LINE), LINE);
 }

@@ -12,6 +12,8 @@ pub const NATURAL_ALIGNMENT: usize = 16;
 static IS_GLIBC: AtomicBool = AtomicBool::new(false);
 static IS_WATCHED: AtomicBool = AtomicBool::new(false);
 
+/// The bytes between two neighbours in glibc's heap.
+pub const GLIBC_HEADER: usize = size_of::<usize>();
 /// Bits of glibc's size word, which precedes each block.
 const CHUNK_FLAGS: usize = 7;
 const CHUNK_IS_MAPPED: usize = 2;
