@@ -1816,7 +1816,7 @@ th_status th_pool_detach(struct th_pool *pool, struct th_tensor *tensor);
 
 /**
  * Makes an outside tensor a busy one of this pool, under the same handle. Its buffer will be
- * reused if this library allocated it and it has the pool's alignment; any other is only let go of.
+ * reused if this library allocated it and it has the pool's alignment; any other is let go.
  *
  * No other thread may use the tensor or its storage meanwhile. Fails for a tensor that is in a
  * pool already or in another kind of memory, or if the busy bytes would pass the cap.
@@ -1835,13 +1835,12 @@ th_status th_pool_reset(struct th_pool *pool, bool keep_memory);
 th_status th_pool_trim(struct th_pool *pool);
 
 /**
- * Fills in the pool's name and statistics. Fails for a bad handle, or if `stats->size` is too small.
+ * Fills in the pool's name and statistics. Fails for a bad handle, or too small a `stats->size`.
  *
  * # Safety
  * `stats` is as long as it says.
  */
-th_status th_pool_get_stats(const struct th_pool *pool,
-                            struct th_pool_stats *stats);
+th_status th_pool_get_stats(const struct th_pool *pool, struct th_pool_stats *stats);
 
 /**
  * As `th_cuda_record_stream`, with the signature that PyTorch's `set_record_stream_fn` takes:
@@ -1881,7 +1880,7 @@ struct th_scope *th_scope_current(void);
 th_status th_scope_close(struct th_scope *scope);
 
 /**
- * Gives the scope a `th_tensor`, `th_sparse`, `th_storage`, `th_pool`, `th_buffer` or `th_scratch`.
+ * Gives the scope a dense or sparse tensor, a storage, a `th_pool`, a buffer or a scratchpad.
  * The handle stays usable, and may still be released by hand. Fails, leaving it to the caller, for
  * a handle that is stale, of another type or in a scope already.
  */
@@ -1986,7 +1985,8 @@ th_status th_scratch_rewind(struct th_scratch *scratch, struct th_scratch_positi
 th_status th_scratch_reset(struct th_scratch *scratch);
 
 /**
- * Takes back every piece, frees all blocks and forgets the high-water mark. Fails for a bad handle.
+ * Takes back every piece, frees all blocks and forgets the high-water mark. Fails for a bad
+ * handle.
  */
 th_status th_scratch_trim(struct th_scratch *scratch);
 

@@ -208,7 +208,7 @@ pub extern "C" fn th_pool_detach(pool: *mut th_pool, tensor: *mut th_tensor) -> 
 }
 
 /// Makes an outside tensor a busy one of this pool, under the same handle. Its buffer will be
-/// reused if this library allocated it and it has the pool's alignment; any other is only let go of.
+/// reused if this library allocated it and it has the pool's alignment; any other is let go.
 ///
 /// No other thread may use the tensor or its storage meanwhile. Fails for a tensor that is in a
 /// pool already or in another kind of memory, or if the busy bytes would pass the cap.
@@ -233,7 +233,7 @@ pub extern "C-unwind" fn th_pool_trim(pool: *mut th_pool) -> th_status {
     status("th_pool_trim", || pool::trim(token(pool)))
 }
 
-/// Fills in the pool's name and statistics. Fails for a bad handle, or if `stats->size` is too small.
+/// Fills in the pool's name and statistics. Fails for a bad handle, or too small a `stats->size`.
 ///
 /// # Safety
 /// `stats` is as long as it says.

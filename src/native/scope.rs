@@ -87,7 +87,7 @@ pub extern "C-unwind" fn th_scope_close(scope: *mut th_scope) -> th_status {
     status("th_scope_close", || scope::close(token(scope)))
 }
 
-/// Gives the scope a `th_tensor`, `th_sparse`, `th_storage`, `th_pool`, `th_buffer` or `th_scratch`.
+/// Gives the scope a dense or sparse tensor, a storage, a `th_pool`, a buffer or a scratchpad.
 /// The handle stays usable, and may still be released by hand. Fails, leaving it to the caller, for
 /// a handle that is stale, of another type or in a scope already.
 #[unsafe(no_mangle)]

@@ -153,7 +153,8 @@ pub extern "C-unwind" fn th_scratch_reset(scratch: *mut th_scratch) -> th_status
     scratch::reset_in_place(token(scratch)).map_or_else(|| slowly(scratch), |()| TH_OK)
 }
 
-/// Takes back every piece, frees all blocks and forgets the high-water mark. Fails for a bad handle.
+/// Takes back every piece, frees all blocks and forgets the high-water mark. Fails for a bad
+/// handle.
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn th_scratch_trim(scratch: *mut th_scratch) -> th_status {
     status("th_scratch_trim", || scratch::clear(token(scratch)))
