@@ -36,6 +36,7 @@ CASE(capture_records_only_what_constructors_return) {
   CHECK_EQ(scope_stats(scope).captured, 0);
   CHECK_OK(th_scope_close(scope));
   CHECK(older->refcount == 1 && older->storage->refcount == 1 && th_tensor_count(native) == 10);
+  THFloatTensor_free(older);
 }
 
 CASE(capture_spares_what_is_retained_or_moved_out) {
@@ -71,6 +72,7 @@ CASE(capture_heeds_frees_on_any_thread_and_constructors_on_its_own) {
   CHECK_EQ(scope_stats(scope).captured, 0);
   CHECK_OK(th_scope_close(scope));
   CHECK_EQ(tensor->refcount, 1);
+  THFloatTensor_free(tensor);
 }
 
 /* The model is a list of the references that the program holds, each with its scope's depth. */
