@@ -1,10 +1,10 @@
 //! Runs a trace through the device allocator's placement, on one stream of a simulated GPU.
 
-use crate::plain_trace::{Action, Event};
+use thalloc_cli::plain_trace::{Action, Event};
 use thalloc_core::device::cuda;
 use thalloc_core::device::placement::{Cache, Stream};
 use thalloc_core::device::simulated::SimulatedDevice;
-use thalloc_core::error::{self, Result};
+use thalloc_core::error::Result;
 use thalloc_core::memory::Memory;
 
 const STREAM: Option<Stream> = Some(Stream::lasting(0, 0));
@@ -23,10 +23,7 @@ impl DeviceReplay {
 
     /// The error is the allocator's message.
     pub fn apply(&mut self, event: &Event) -> std::result::Result<(), String> {
-        self.replace(event).map_err(|status| {
-            error::with_last(|last| String::from_utf8_lossy(last.message.as_bytes()).into_owned())
-                .unwrap_or_else(|| status.to_string())
-        })
+        self.replace(event).map_err(crate::host_replay::explain)
     }
 
     /// A device resizes by copying, so both blocks are live for a moment.

@@ -1,12 +1,20 @@
 //! The `thalloc` tool.
 
 mod device_replay;
-mod plain_trace;
+mod host_replay;
+mod input;
+mod options;
+mod progress;
 mod replay;
+mod replay_input;
+mod report;
+mod run;
 
 use clap::{Parser, Subcommand};
 use std::io::{ErrorKind, Write};
+use std::path::Path;
 use std::process::ExitCode;
+use thalloc_core::config;
 
 /// Tools for thalloc, the tensor memory library.
 #[derive(Parser)]
@@ -18,7 +26,11 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    Run(run::Arguments),
+    Report(report::Arguments),
     Replay(replay::Arguments),
+    /// List the library's options
+    Options,
 }
 
 /// Why a command ends with a status other than 0.
@@ -27,6 +39,22 @@ pub enum Failure {
     Refused(String),
     /// It could not run: status 2, as for a wrong argument.
     Unusable(String),
+}
+
+impl Failure {
+    fn about(path: &Path, cause: impl std::fmt::Display) -> Failure {
+        Failure::Unusable(format!("{}: {cause}", path.display()))
+    }
+
+    /// Prints it, and returns its status.
+    fn tell(self) -> ExitCode {
+        let (status, message) = match self {
+            Failure::Refused(message) => (1, message),
+            Failure::Unusable(message) => (2, message),
+        };
+        eprintln!("thalloc: {message}");
+        ExitCode::from(status)
+    }
 }
 
 /// Writes to stdout. A reader that has gone, such as `head`, is no failure.
@@ -39,15 +67,28 @@ pub fn print(text: &str) -> Result<(), Failure> {
     }
 }
 
+fn read_size(text: &str) -> Result<usize, &'static str> {
+    config::parse_size(text).ok_or("expected a size such as 512M, 1.5GiB or 536870912")
+}
+
+/// The tool has a heap of its own for replays, which must not record over a trace or be checked.
+fn ignore_observing_options() {
+    for setting in [&config::TRACE, &config::DEBUG, &config::MARK] {
+        // SAFETY: there is no other thread yet.
+        unsafe { std::env::remove_var(setting.variable.to_string_lossy().as_ref()) };
+    }
+}
+
 fn main() -> ExitCode {
+    let succeeded = |()| ExitCode::SUCCESS;
     let outcome = match Arguments::parse().command {
-        Command::Replay(arguments) => replay::run(&arguments),
+        Command::Run(arguments) => run::run(&arguments),
+        Command::Report(arguments) => report::run(&arguments).map(succeeded),
+        Command::Replay(arguments) => {
+            ignore_observing_options();
+            replay::run(&arguments).map(succeeded)
+        }
+        Command::Options => options::run().map(succeeded),
     };
-    let (status, message) = match outcome {
-        Ok(()) => return ExitCode::SUCCESS,
-        Err(Failure::Refused(message)) => (1, message),
-        Err(Failure::Unusable(message)) => (2, message),
-    };
-    eprintln!("thalloc: {message}");
-    ExitCode::from(status)
+    outcome.unwrap_or_else(Failure::tell)
 }

@@ -4,8 +4,6 @@
 
 use std::collections::HashMap;
 use std::fmt;
-use std::io::{self, Read};
-use std::path::Path;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
@@ -31,7 +29,6 @@ pub struct Trace {
 
 #[derive(Debug)]
 pub enum Error {
-    File(io::Error),
     Compression(lzma_rs::error::Error),
     Line(usize, String),
 }
@@ -39,24 +36,12 @@ pub enum Error {
 impl fmt::Display for Error {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Error::File(error) => write!(out, "{error}"),
             Error::Compression(error) => {
                 write!(out, "the xz data is damaged or cut short: {error}")
             }
             Error::Line(line, cause) => write!(out, "line {line}: {cause}"),
         }
     }
-}
-
-/// Reads a file, or standard input for `-`.
-pub fn read(path: &Path) -> Result<Trace, Error> {
-    let mut bytes = Vec::new();
-    if path == Path::new("-") {
-        io::stdin().read_to_end(&mut bytes).map_err(Error::File)?;
-    } else {
-        bytes = std::fs::read(path).map_err(Error::File)?;
-    }
-    parse(&bytes)
 }
 
 pub fn parse(bytes: &[u8]) -> Result<Trace, Error> {

@@ -1,64 +1,137 @@
 //! `thalloc replay`.
 
 use crate::device_replay::DeviceReplay;
-use crate::{Failure, plain_trace, print};
+use crate::host_replay::{self, Outcome};
+use crate::progress::Progress;
+use crate::{Failure, print, read_size, replay_input};
 use std::path::PathBuf;
-use thalloc_core::config::{UNLIMITED, parse_size};
+use thalloc_cli::plain_trace::Trace;
+use thalloc_core::config::{self, UNLIMITED};
 use thalloc_core::device::placement::Stats;
+use thalloc_core::report::Bytes;
 
 /// Run a trace through the allocator and report the memory that it needs
 ///
-/// The status is 1 if the trace does not fit the limit, and 2 if it cannot be read.
+/// Each cache bound is tried with each limit. No GC hook runs, and the trace's pauses are left out.
+/// The status is 1 if the trace does not fit a limit, and 2 if it cannot be read.
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Use the device allocator, on a simulated GPU
-    #[arg(long, required = true)]
-    device: bool,
-    /// Reserve at most this much, such as 512M or 1.5GiB; 0 means no limit
-    #[arg(long, value_name = "SIZE", value_parser = read_size)]
-    limit: Option<usize>,
-    /// Use plain segments, as on a driver without virtual memory mapping
+    /// Use the device allocator, on a simulated GPU, instead of the heap
     #[arg(long)]
+    device: bool,
+    /// Bounds on the heap's cache, such as 0,64M,1G
+    #[arg(long, value_name = "SIZES", value_parser = read_size, value_delimiter = ',', conflicts_with = "device")]
+    cache: Vec<usize>,
+    /// Limits on the heap's live bytes or a device's reserved bytes, such as 512M,1.5GiB; 0 means none
+    #[arg(long, value_name = "SIZES", value_parser = read_size, value_delimiter = ',')]
+    limit: Vec<usize>,
+    /// Use plain segments, as on a driver without virtual memory mapping
+    #[arg(long, requires = "device")]
     no_vmm: bool,
-    /// Print one JSON object, with sizes in bytes
+    /// Print one JSON object for each setting, with sizes in bytes
     #[arg(long)]
     json: bool,
-    /// Lines of `a SLOT BYTES`, `r SLOT BYTES` or `f SLOT`, plain or xz; - is standard input
+    /// A recording, or lines of `a SLOT BYTES`, `r SLOT BYTES` or `f SLOT`, plain or xz; - is standard input
     trace: PathBuf,
 }
 
-fn read_size(text: &str) -> Result<usize, &'static str> {
-    parse_size(text).ok_or("expected a size such as 512M, 1.5GiB or 536870912")
-}
+/// The place of a refused request, and the allocator's message.
+type Refusal = (usize, String);
 
 pub fn run(arguments: &Arguments) -> Result<(), Failure> {
-    let name = arguments.trace.display();
-    let trace = plain_trace::read(&arguments.trace)
-        .map_err(|error| Failure::Unusable(format!("{name}: {error}")))?;
-    let limit = arguments.limit.filter(|&limit| limit != 0).unwrap_or(UNLIMITED);
-    let mut replay = DeviceReplay::new(limit, !arguments.no_vmm, trace.slots);
-    for event in &trace.events {
-        replay.apply(event).map_err(|cause| {
-            Failure::Refused(format!(
-                "{name}: line {}: the trace does not fit: {cause}",
-                event.line
-            ))
-        })?;
+    let (trace, unit) = replay_input::read(&arguments.trace, arguments.device)?;
+    thalloc_core::heap::start();
+    let or_default =
+        |given: &[usize], default| if given.is_empty() { vec![default] } else { given.to_vec() };
+    let (caches, mut refusals) = (or_default(&arguments.cache, config::CACHE.get()), Vec::new());
+    if !arguments.device && !arguments.json {
+        let headings = [
+            "cache",
+            "limit",
+            "peak asked",
+            "peak live",
+            "peak reserved",
+            "malloc calls",
+            "cache hits",
+        ];
+        print(&host_line(headings.map(String::from), "fits"))?;
     }
-    let (stats, calls) = (replay.cache.stats(), replay.cache.backend().driver_calls());
-    print(&if arguments.json { as_json(&stats, calls) } else { as_text(&stats, calls) })
+    for limit in or_default(&arguments.limit, 0) {
+        if arguments.device {
+            refusals.extend(on_device(arguments, &trace, limit)?);
+            continue;
+        }
+        for &cache in &caches {
+            let outcome = host_replay::run(&trace, cache, limit);
+            print(&if arguments.json { host_json } else { host_text }(cache, limit, &outcome))?;
+            refusals.extend(outcome.refusal);
+        }
+    }
+    refusals.into_iter().next().map_or(Ok(()), |(place, cause)| {
+        let name = arguments.trace.display();
+        Err(Failure::Refused(format!("{name}: {unit} {place}: the trace does not fit: {cause}")))
+    })
 }
 
-fn as_json(stats: &Stats, driver_calls: u64) -> String {
+fn host_line(cells: [String; 7], fits: &str) -> String {
+    cells.map(|cell| format!("{cell:>13} ")).concat() + " " + fits + "\n"
+}
+
+fn host_text(cache: usize, limit: usize, outcome: &Outcome) -> String {
+    let size = |bytes: usize| Bytes(bytes as u64).to_string();
+    let cells = [
+        size(cache),
+        if limit == 0 { "none".into() } else { size(limit) },
+        size(outcome.peak_requested),
+        size(outcome.peak_live),
+        size(outcome.peak_reserved),
+        (outcome.allocations - outcome.cache_hits).to_string(),
+        format!("{:.1}%", 100.0 * outcome.cache_hits as f64 / outcome.allocations.max(1) as f64),
+    ];
+    host_line(cells, if outcome.refusal.is_none() { "yes" } else { "no" })
+}
+
+fn host_json(cache: usize, limit: usize, outcome: &Outcome) -> String {
+    let Outcome { peak_requested, peak_live, peak_reserved, allocations, cache_hits, .. } = outcome;
+    format!(
+        "{{\"cache\": {cache}, \"limit\": {limit}, \"fits\": {}, \
+         \"peak_requested\": {peak_requested}, \"peak_live\": {peak_live}, \
+         \"peak_reserved\": {peak_reserved}, \"allocations\": {allocations}, \
+         \"cache_hits\": {cache_hits}}}\n",
+        outcome.refusal.is_none()
+    )
+}
+
+fn on_device(
+    arguments: &Arguments,
+    trace: &Trace,
+    limit: usize,
+) -> Result<Option<Refusal>, Failure> {
+    let bound = if limit == 0 { UNLIMITED } else { limit };
+    let mut replay = DeviceReplay::new(bound, !arguments.no_vmm, trace.slots);
+    let mut progress = Progress::new("replaying", trace.events.len() as u64);
+    for (done, event) in (0..).zip(&trace.events) {
+        if let Err(cause) = replay.apply(event) {
+            return Ok(Some((event.line, cause)));
+        }
+        progress.show(done);
+    }
+    drop(progress);
+    let (stats, calls) = (replay.cache.stats(), replay.cache.backend().driver_calls());
+    print(&if arguments.json { device_json } else { device_text }(limit, &stats, calls))
+        .map(|()| None)
+}
+
+fn device_json(limit: usize, stats: &Stats, driver_calls: u64) -> String {
     let Stats { peak_requested, peak_reserved, allocations, moved_bytes, .. } = stats;
     format!(
         "{{\"peak_requested\": {peak_requested}, \"peak_reserved\": {peak_reserved}, \
          \"driver_calls\": {driver_calls}, \"allocations\": {allocations}, \
-         \"moved_bytes\": {moved_bytes}}}\n"
+         \"moved_bytes\": {moved_bytes}, \"limit\": {limit}}}\n"
     )
 }
 
-fn as_text(stats: &Stats, driver_calls: u64) -> String {
+fn device_text(limit: usize, stats: &Stats, driver_calls: u64) -> String {
     let size = |bytes: u64| format!("{bytes} bytes ({:.1} MiB)", bytes as f64 / 1048576.0);
     let share = match stats.peak_reserved {
         0 => "-".into(),
@@ -71,6 +144,7 @@ fn as_text(stats: &Stats, driver_calls: u64) -> String {
         ("driver_calls", driver_calls.to_string()),
         ("allocations", stats.allocations.to_string()),
         ("moved_bytes", size(stats.moved_bytes)),
+        ("limit", if limit == 0 { "none".into() } else { size(limit as u64) }),
     ];
     rows.map(|(name, value)| format!("{name:<15} {value}\n")).concat()
 }

@@ -34,11 +34,13 @@ pub mod tensor;
 
 pub mod sparse;
 
-// Layer 5: ownership.
+// Layer 5: ownership, and reports.
 pub mod buffer;
 pub mod dlpack;
 pub mod handle;
 pub mod pool;
+pub mod process;
+pub mod report;
 pub mod scope;
 pub mod scratch;
 

@@ -14,6 +14,7 @@ mod handles;
 mod heap;
 mod mapped;
 mod numpy;
+mod observe;
 mod pool;
 mod pytorch;
 mod scope;

@@ -96,6 +96,11 @@ pub fn reported_peak() -> usize {
     TOTALS.reported_peak.load(Relaxed)
 }
 
+pub fn forget_peaks() {
+    TOTALS.peak_charged.store(charged_bytes(), Relaxed);
+    reset_reported_peak();
+}
+
 pub fn reset_reported_peak() {
     TOTALS.reported_peak.store(live_at_most(), Relaxed);
 }

@@ -25,13 +25,13 @@ mod watch;
 
 pub use checked::capacity;
 pub use count::{cached_bytes, live_bytes};
-pub use pressure::{Attempt, count_foreign, give_up, set_soft_limit, with_gc};
+pub use pressure::{Attempt, blame_device, count_foreign, give_up, set_soft_limit, with_gc};
 pub use reclaim::{set_cache_bound, set_limit, trim};
 pub use resize::try_realloc;
 pub use shell::{
     SHELL_DIMS, alloc_bare_tensor, alloc_shape_array, alloc_tensor, alloc_whole_cached, free_tensor,
 };
-pub use stats::{Stats, reset_peak, stats};
+pub use stats::{Stats, Troubles, forget_history, reset_peak, stats};
 pub use threads::close_fast_paths;
 
 use crate::abi::RawStorage;

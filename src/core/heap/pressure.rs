@@ -4,7 +4,7 @@ use super::{count, reclaim, stats, threads};
 use crate::callback::gc;
 use crate::config::{LIMIT, SOFT_LIMIT, UNLIMITED};
 use crate::error::{Error, Result};
-use crate::memory::Memory::Host;
+use crate::memory::Memory::{self, Host};
 use crate::observe::{self, Event, Kind};
 use crate::sync::Relaxed;
 use crate::sys::malloc;
@@ -36,6 +36,8 @@ thread_local! {
     static CAUSE: Cell<Cause> = const { Cell::new(Cause::Exhausted) };
     /// The bytes that the heap refused in the last attempt, or 0.
     static REFUSED: Cell<usize> = const { Cell::new(0) };
+    /// The device that refused it instead.
+    static REFUSING_DEVICE: Cell<Option<Memory>> = const { Cell::new(None) };
 }
 
 fn threshold() -> usize {
@@ -77,12 +79,21 @@ pub fn check_soft_limit(bytes: usize, attempt: Attempt) -> Result<()> {
     Ok(())
 }
 
+/// Says whose statistics count a run of the hook that this attempt leads to.
+pub fn blame_device(memory: Memory) {
+    REFUSING_DEVICE.set(Some(memory));
+}
+
 /// Runs this thread's hook, and says whether it did.
 fn run_hook() -> bool {
     if !gc::has_hook() {
         return false;
     }
-    stats::GC_CALLS.fetch_add(1, Relaxed);
+    stats::TROUBLES.gc_calls.fetch_add(1, Relaxed);
+    stats::BLAMED.take().inspect(|source| _ = source.gc_calls.fetch_add(1, Relaxed));
+    if let Some(device) = REFUSING_DEVICE.take() {
+        observe::count_device_gc(device);
+    }
     observe::emit(&[Event::bare(Kind::GcStarted, Host)]);
     let refused = REFUSED.get();
     let has_run = gc::run_hook();
@@ -94,6 +105,7 @@ fn run_hook() -> bool {
 /// Runs the hook, ahead of allocating `pending` bytes.
 fn collect(pending: usize) {
     let before = threshold();
+    REFUSING_DEVICE.set(None);
     // Raised first: that bounds recursion, and holds if the hook never returns.
     set_threshold(before.saturating_add((before / 5 * 2).max(1)));
     run_hook();
@@ -140,13 +152,15 @@ fn recover<T>(operation: impl Fn(Attempt) -> Result<T>) -> Result<T> {
     let mut remedies = Remedies::default();
     while remedies.apply_next() {
         REFUSED.set(0);
+        stats::BLAMED.set(None);
         match operation(Attempt::Plain) {
             Err(Error::NoMemory) => {}
             outcome => return outcome,
         }
     }
+    stats::BLAMED.take().inspect(|source| _ = source.failures.fetch_add(1, Relaxed));
     if let bytes @ 1.. = REFUSED.take() {
-        stats::FAILURES.fetch_add(1, Relaxed);
+        stats::TROUBLES.failures.fetch_add(1, Relaxed);
         observe::emit(&[Event::failed(Host, bytes)]);
     }
     Err(Error::NoMemory)
@@ -184,6 +198,7 @@ impl Remedies {
 #[track_caller]
 pub fn exhausted(verb: &str, bytes: usize, by_limit: bool) -> Error {
     REFUSED.set(bytes);
+    REFUSING_DEVICE.set(None);
     let (live, limit) = (count::live_bytes(), LIMIT.get());
     let start = format_args!("not enough memory: you tried to {verb} {bytes} bytes");
     if by_limit && limit != UNLIMITED {

@@ -2,7 +2,9 @@
 
 use super::local::ThreadCache;
 use super::{count, threads};
+use crate::error::Error;
 use crate::sync::{AtomicU64, Relaxed};
+use std::cell::Cell;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Stats {
@@ -18,8 +20,35 @@ pub struct Stats {
     pub failures: u64,
 }
 
-pub(super) static GC_CALLS: AtomicU64 = AtomicU64::new(0);
-pub(super) static FAILURES: AtomicU64 = AtomicU64::new(0);
+/// The runs of the GC hook, and the calls that failed in the end, which one source was the cause of.
+#[derive(Default)]
+pub struct Troubles {
+    pub(super) gc_calls: AtomicU64,
+    pub(super) failures: AtomicU64,
+}
+
+impl Troubles {
+    /// Counts here what comes of the attempt that is about to fail with `error`.
+    pub fn blame_for(&'static self, error: Error) {
+        BLAMED.set((error == Error::NoMemory).then_some(self));
+    }
+
+    pub fn read(&self) -> (u64, u64) {
+        (self.gc_calls.load(Relaxed), self.failures.load(Relaxed))
+    }
+
+    pub fn clear(&self) {
+        self.gc_calls.store(0, Relaxed);
+        self.failures.store(0, Relaxed);
+    }
+}
+
+thread_local! {
+    pub(super) static BLAMED: Cell<Option<&'static Troubles>> = const { Cell::new(None) };
+}
+
+pub(super) static TROUBLES: Troubles =
+    Troubles { gc_calls: AtomicU64::new(0), failures: AtomicU64::new(0) };
 /// The allocations, frees and misses of threads that have ended.
 static OF_ENDED_THREADS: [AtomicU64; 3] = [const { AtomicU64::new(0) }; 3];
 
@@ -45,6 +74,7 @@ pub fn stats() -> Stats {
     let mut totals = OF_ENDED_THREADS.each_ref().map(|total| total.load(Relaxed));
     threads::for_each(|cache| totals.iter_mut().zip(calls(cache)).for_each(|(sum, n)| *sum += n));
     let ([allocations, frees, misses], live_bytes) = (totals, count::live_bytes());
+    let (gc_calls, failures) = TROUBLES.read();
     Stats {
         live_bytes,
         peak_bytes: count::reported_peak().max(live_bytes),
@@ -52,8 +82,8 @@ pub fn stats() -> Stats {
         allocations,
         frees,
         misses: misses.min(allocations),
-        gc_calls: GC_CALLS.load(Relaxed),
-        failures: FAILURES.load(Relaxed),
+        gc_calls,
+        failures,
     }
 }
 
@@ -62,4 +92,10 @@ pub fn stats() -> Stats {
 pub fn reset_peak() {
     ThreadCache::current().inspect(|cache| threads::spill_all(cache));
     count::reset_reported_peak();
+}
+
+/// Empties the caches and forgets the peak that sizes them, so that a replay starts afresh.
+pub fn forget_history() {
+    super::trim();
+    count::forget_peaks();
 }

@@ -55,6 +55,12 @@ pub fn counters(kind: Kind) -> Counters {
     }
 }
 
+pub fn reset_peaks() {
+    TALLIES
+        .iter()
+        .for_each(|tally| tally.peak_bytes.store(tally.live_bytes.load(Relaxed), Relaxed));
+}
+
 impl Kind {
     pub const ALL: [Kind; 4] = [Kind::File, Kind::Named, Kind::Anonymous, Kind::Pool];
 

@@ -33,6 +33,7 @@ pub fn start() {
             "THALLOC_DEBUG is ignored: Valgrind or AddressSanitizer is checking the heap"
         ));
     }
+    sys::code::find_demangler();
     super::switch(CHECKING, true);
 }
 

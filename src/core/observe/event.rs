@@ -2,19 +2,18 @@
 
 use crate::memory::Memory;
 
-/// The values are those of `th_event_kind`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
-    Allocated = 1,
-    Freed = 2,
-    Resized = 3,
-    Failed = 4,
-    GcStarted = 5,
-    GcEnded = 6,
-    RegionEntered = 7,
-    RegionLeft = 8,
+    Allocated,
+    Freed,
+    Resized,
+    Failed,
+    GcStarted,
+    GcEnded,
+    RegionEntered,
+    RegionLeft,
     /// `THHeapUpdate` changed the count: up by `bytes`, or down by `old_bytes`.
-    Counted = 9,
+    Counted,
 }
 
 /// What a block was allocated as. The values are those of the trace format.

@@ -55,6 +55,7 @@ pub struct Observer {
     pub stacks: stack::Stacks,
     pub quarantine: check::Quarantine,
     pub recorder: trace::Recorder,
+    pub device_gc_calls: ledger::Map<Memory, u64>,
 }
 
 static OBSERVER: Mutex<Observer> = Mutex::new(Observer {
@@ -63,11 +64,19 @@ static OBSERVER: Mutex<Observer> = Mutex::new(Observer {
     stacks: stack::Stacks::EMPTY,
     quarantine: check::Quarantine::EMPTY,
     recorder: trace::Recorder::IDLE,
+    device_gc_calls: ledger::empty_map(),
 });
 
 #[inline]
 pub fn lock() -> MutexGuard<'static, Observer> {
     OBSERVER.lock()
+}
+
+/// Whether the lock is free, now or within two seconds. It never will be if `exit` was called from
+/// a signal handler that interrupted its holder.
+pub fn comes_free() -> bool {
+    let pause = || std::thread::sleep(std::time::Duration::from_millis(1));
+    (0..2000).any(|_| OBSERVER.try_lock().ok_or_else(pause).is_ok())
 }
 
 impl Observer {
@@ -96,6 +105,13 @@ pub fn emit(events: &[Event]) {
 /// Records how much of `memory` is cached now.
 pub fn note_cached(memory: Memory, bytes: usize) {
     lock().recorder.record_cached(memory, bytes);
+}
+
+pub fn count_device_gc(memory: Memory) {
+    let calls = &mut lock().device_gc_calls;
+    if calls.try_reserve(1).is_ok() {
+        *calls.entry(memory).or_default() += 1;
+    }
 }
 
 /// Acts on the options. The heap calls it once, as it starts.

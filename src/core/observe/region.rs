@@ -31,8 +31,10 @@ pub fn current() -> RegionId {
 }
 
 /// What one region has taken of one kind of memory.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Account {
+    pub region: RegionId,
+    pub memory: Memory,
     pub live_bytes: usize,
     pub peak_bytes: usize,
     pub allocations: u64,
@@ -48,26 +50,32 @@ pub struct Regions {
     /// Region `n` is at `n - 1`.
     all: Vec<Region>,
     by_label: Map<(RegionId, &'static [u8]), RegionId>,
-    accounts: Map<(RegionId, Memory), Account>,
+    accounts: Vec<Account>,
+    account_of: Map<(RegionId, Memory), usize>,
     /// Pushes, over all threads, that have not been popped.
     open: usize,
 }
 
 impl Regions {
-    pub const EMPTY: Regions =
-        Regions { all: Vec::new(), by_label: empty_map(), accounts: empty_map(), open: 0 };
+    pub const EMPTY: Regions = Regions {
+        all: Vec::new(),
+        by_label: empty_map(),
+        accounts: Vec::new(),
+        account_of: empty_map(),
+        open: 0,
+    };
 
     /// Empty for [`NONE`].
     pub fn path(&self, id: RegionId) -> &'static CStr {
         id.checked_sub(1).map_or(c"", |index| self.all[index as usize].path)
     }
 
-    pub fn accounts(&self) -> impl ExactSizeIterator<Item = (RegionId, Memory, Account)> {
-        self.accounts.iter().map(|(&(id, memory), &account)| (id, memory, account))
+    pub fn accounts(&self) -> &[Account] {
+        &self.accounts
     }
 
     pub fn reset_peaks(&mut self) {
-        self.accounts.values_mut().for_each(|account| account.peak_bytes = account.live_bytes);
+        self.accounts.iter_mut().for_each(|account| account.peak_bytes = account.live_bytes);
     }
 
     fn child(&mut self, parent: RegionId, label: &[u8]) -> Option<RegionId> {
@@ -94,8 +102,19 @@ impl Regions {
     }
 
     pub(super) fn charge(&mut self, id: RegionId, memory: Memory, bytes: usize) {
-        if id != NONE && self.accounts.try_reserve(1).is_ok() {
-            let account = self.accounts.entry((id, memory)).or_default();
+        if id != NONE && self.accounts.try_reserve(1).and(self.account_of.try_reserve(1)).is_ok() {
+            let index = *self.account_of.entry((id, memory)).or_insert(self.accounts.len());
+            if index == self.accounts.len() {
+                self.accounts.push(Account {
+                    region: id,
+                    memory,
+                    live_bytes: 0,
+                    peak_bytes: 0,
+                    allocations: 0,
+                    frees: 0,
+                });
+            }
+            let account = &mut self.accounts[index];
             account.live_bytes += bytes;
             account.peak_bytes = account.peak_bytes.max(account.live_bytes);
             account.allocations += 1;
@@ -103,7 +122,8 @@ impl Regions {
     }
 
     pub(super) fn discharge(&mut self, id: RegionId, memory: Memory, bytes: usize) {
-        if let Some(account) = self.accounts.get_mut(&(id, memory)) {
+        if let Some(&index) = self.account_of.get(&(id, memory)) {
+            let account = &mut self.accounts[index];
             account.live_bytes = account.live_bytes.saturating_sub(bytes);
             account.frees += 1;
         }

@@ -114,6 +114,7 @@ impl Bins {
     /// # Safety
     /// `block` is a busy member of `bin`, which the caller gives up.
     pub unsafe fn push(&mut self, bin: *const Bin, block: BlockPtr) {
+        block::mark(block, false);
         if !(*bin).is_listed() {
             self.stocked.insert(UnsafeRef::from_raw(bin));
         }
@@ -131,8 +132,15 @@ impl Bins {
 
     /// # Safety
     /// `bin` is one of these, and holds a buffer.
-    #[inline(always)]
     pub unsafe fn pop(&mut self, bin: *const Bin) -> BlockPtr {
+        block::mark((*bin).top(), true);
+        self.pop_unmarked(bin)
+    }
+
+    /// # Safety
+    /// As [`Bins::pop`].
+    #[inline(always)]
+    pub unsafe fn pop_unmarked(&mut self, bin: *const Bin) -> BlockPtr {
         self.idle_bytes -= (*bin).capacity;
         self.idle_buffers -= 1;
         (*bin).was_used.set(true);

@@ -12,7 +12,7 @@ use crate::heap::{self, Attempt};
 use crate::memory::Memory;
 use crate::storage::{self, Backing, Context, transfer};
 use crate::sync::{Acquire, AtomicPtr, Release};
-use crate::{fail, source};
+use crate::{fail, source, sys};
 use std::ffi::c_void;
 use std::ptr::{self, null, null_mut};
 
@@ -71,6 +71,17 @@ pub unsafe fn pool(block: BlockPtr) -> Option<&'static Pool> {
 /// `block` is live, and the caller holds the lock of the pool that it joins or leaves.
 pub unsafe fn set_pool(block: BlockPtr, pool: Option<&'static Pool>) {
     (*block).backing.pool.store(pool.map_or(null(), ptr::from_ref).cast_mut(), Release);
+}
+
+/// Tells Valgrind or AddressSanitizer, if one is there, whether the buffer is in use.
+///
+/// # Safety
+/// `block` is live.
+#[inline(always)]
+pub unsafe fn mark(block: BlockPtr, is_busy: bool) {
+    if sys::malloc::is_watched() && at(block).memory == Memory::Host {
+        sys::sanitizer::set_usable(at(block).bytes.data.addr(), at(block).bytes.capacity, is_busy);
+    }
 }
 
 /// A block in no pool.

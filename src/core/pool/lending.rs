@@ -41,7 +41,8 @@ pub fn acquire_idle<const FASTEST: bool>(
         if storage.is_null() || !has_room(tensor, dims) {
             return None;
         }
-        block::at(state.bins.pop(bin)).storage = null_mut();
+        let block = if FASTEST { state.bins.pop_unmarked(bin) } else { state.bins.pop(bin) };
+        block::at(block).storage = null_mut();
         (*storage).size = count as isize;
         ((*tensor).storage, (*tensor).offset, (*tensor).dims) = (storage, 0, dims as i32);
         let (to_sizes, to_strides, mut stride) = ((*tensor).size, (*tensor).stride, 1);
@@ -84,7 +85,7 @@ pub fn try_acquire(
             Ok(open(&mut state, loan, dtype))
         });
         tensor::release(spare);
-        lent
+        lent.inspect_err(|&error| pool.troubles.blame_for(error))
     }
 }
 

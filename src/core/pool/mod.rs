@@ -15,7 +15,7 @@ mod supply;
 mod transfer;
 
 pub use lending::{acquire_idle, release, release_unshared, try_acquire};
-pub use registry::{reports, start};
+pub use registry::{reports, reset_peaks, start};
 pub use settings::{Policy, Settings};
 pub use transfer::{adopt, detach};
 
@@ -23,7 +23,7 @@ use crate::abi::RawStorage;
 use crate::dtype::DType;
 use crate::error::{Result, Text};
 use crate::handle::{self, Kind, Lender, Token};
-use crate::heap::Attempt;
+use crate::heap::{Attempt, Troubles};
 use crate::{fail, source, tensor};
 use lock::{BiasedLock, Guard};
 use state::State;
@@ -46,6 +46,8 @@ pub struct Stats {
     /// Idle buffers freed to make way for another.
     pub evictions: u64,
     pub bad_releases: u64,
+    pub gc_calls: u64,
+    pub failures: u64,
 }
 
 /// A pool at one moment.
@@ -57,8 +59,10 @@ pub struct Report {
 }
 
 impl Report {
-    fn of(state: Guard<'_, State>) -> Report {
-        Report { name: state.name, settings: state.settings, stats: state.stats() }
+    fn of(pool: &Pool, state: Guard<'_, State>) -> Report {
+        let (gc_calls, failures) = pool.troubles.read();
+        let stats = Stats { gc_calls, failures, ..state.stats() };
+        Report { name: state.name, settings: state.settings, stats }
     }
 }
 
@@ -66,6 +70,7 @@ impl Report {
 struct Pool {
     lender: Lender,
     state: BiasedLock<State>,
+    troubles: Troubles,
 }
 
 impl Pool {
@@ -104,11 +109,13 @@ pub fn new(name: &[u8], settings: Settings) -> Result<Token> {
     let mut state = pool.state.lock();
     (state.token, state.settings) = (token, settings);
     state.name.push(name);
+    pool.troubles.clear();
     Ok(token)
 }
 
 pub fn report(token: Token) -> Result<Report> {
-    Pool::resolve(token)?.lock_as(token).map(Report::of)
+    let pool = Pool::resolve(token)?;
+    pool.lock_as(token).map(|state| Report::of(pool, state))
 }
 
 /// Releases as many tensors as are busy now. A deleter may leave by `longjmp` at any step.

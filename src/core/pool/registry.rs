@@ -22,7 +22,10 @@ pub fn take() -> Result<&'static Pool> {
     start();
     static ENABLED: Once = Once::new();
     extern "C" fn enable() {
-        lock::enable_favours();
+        // A favoured thread's paths do not tell Valgrind or AddressSanitizer of idle buffers.
+        if !sys::malloc::is_watched() {
+            lock::enable_favours();
+        }
     }
     ENABLED.call(enable);
     let mut registry = REGISTRY.lock();
@@ -34,7 +37,7 @@ pub fn take() -> Result<&'static Pool> {
     sys::reserve(&mut registry.spare, count + 1)?;
     let lender = Lender { take_back: lending::take_back };
     let state = BiasedLock::new(State::new(super::Name::EMPTY, Settings::DEFAULT));
-    let pool = Box::leak(sys::try_box(Pool { lender, state })?);
+    let pool = Box::leak(sys::try_box(Pool { lender, state, troubles: Default::default() })?);
     registry.all.push(pool);
     Ok(pool)
 }
@@ -50,10 +53,22 @@ pub fn unlock_and_retire_if_finished(pool: &'static Pool, mut state: Guard<'_, S
 
 /// Each live pool's name and statistics. No lock is held between steps.
 pub fn reports() -> impl Iterator<Item = Report> {
+    pools().filter_map(|pool| {
+        let state = pool.state.lock();
+        (state.token != 0).then(|| Report::of(pool, state))
+    })
+}
+
+pub fn reset_peaks() {
+    for pool in pools() {
+        let mut state = pool.state.lock();
+        state.counts.peak_bytes = state.held_bytes;
+    }
+}
+
+fn pools() -> impl Iterator<Item = &'static Pool> {
     start();
-    let pools = (0..).map_while(|index| REGISTRY.lock().all.get(index).copied());
-    pools
-        .filter_map(|pool| Some(pool.state.lock()).filter(|state| state.token != 0).map(Report::of))
+    (0..).map_while(|index| REGISTRY.lock().all.get(index).copied())
 }
 
 /// Registers the fork handlers, once. A module that locks a pool under its own lock calls this

@@ -21,6 +21,9 @@ const CHUNK_IS_MAPPED: usize = 2;
 /// Finds out whose `malloc` this is. Until then every function here takes its portable path.
 pub fn identify() {
     let watched = is_under_valgrind() || find_symbol(c"__asan_init").is_some();
+    if watched {
+        super::sanitizer::find();
+    }
     IS_WATCHED.store(watched, Relaxed);
     IS_GLIBC.store(!watched && comes_from_glibc() && size_words_agree(), Relaxed);
 }
@@ -31,6 +34,7 @@ pub fn is_glibc() -> bool {
 }
 
 /// Whether Valgrind or AddressSanitizer checks the heap. A cache would hide errors from them.
+#[inline(always)]
 pub fn is_watched() -> bool {
     IS_WATCHED.load(Relaxed)
 }

@@ -9,13 +9,14 @@ pub mod openmp;
 mod own;
 mod process;
 mod recording;
+pub mod sanitizer;
 mod slot;
 pub mod symbols;
 mod thread;
 
 pub use own::{reserve, try_box, with_scratch};
 pub use process::{
-    address_limit, at_fork, coarse_millis, each_variable_name, environment, find_symbol,
+    ErrorOutput, address_limit, at_fork, coarse_millis, each_variable_name, environment, find_symbol,
     is_privileged, physical_memory, warn,
 };
 pub use recording::{

@@ -80,6 +80,35 @@ pub fn warn(message: fmt::Arguments<'_>) {
     let mut line = Text::<1024>::of(format_args!("thalloc: {message}"));
     line.truncate(1022);
     line.push(b"\n");
+    write_error(line.as_bytes());
+}
+
+fn write_error(bytes: &[u8]) {
     // SAFETY: the bytes are readable.
-    unsafe { libc::write(2, line.as_bytes().as_ptr().cast(), line.as_bytes().len()) };
+    unsafe { libc::write(2, bytes.as_ptr().cast(), bytes.len()) };
+}
+
+/// Gathers text for stderr, so that what two processes print is not mixed up.
+pub struct ErrorOutput(Text<4096>);
+
+impl ErrorOutput {
+    pub const EMPTY: ErrorOutput = ErrorOutput(Text::EMPTY);
+}
+
+impl fmt::Write for ErrorOutput {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        for part in text.as_bytes().chunks(64) {
+            if self.0.as_bytes().len() > 4000 {
+                *self = ErrorOutput::EMPTY;
+            }
+            self.0.push(part);
+        }
+        Ok(())
+    }
+}
+
+impl Drop for ErrorOutput {
+    fn drop(&mut self) {
+        write_error(self.0.as_bytes());
+    }
 }

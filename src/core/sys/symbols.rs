@@ -48,7 +48,8 @@ unsafe fn table<T>(file: &[u8], start: u64, length: u64) -> impl Iterator<Item =
     items.map(|item| item.as_ptr().cast::<T>().read_unaligned())
 }
 
-fn function_at(file: &[u8], address: u64) -> Option<&[u8]> {
+/// The name of the function around `address` in an ELF file, which may be damaged.
+pub fn function_at(file: &[u8], address: u64) -> Option<&[u8]> {
     // SAFETY: ELF's structs are plain integers.
     unsafe {
         let header = table::<Elf64_Ehdr>(file, 0, u64::MAX).next()?;

@@ -16,14 +16,16 @@ mod pool;
 mod reclaim;
 mod report;
 mod rhythm;
+mod watch;
 
 pub use backend::{Backend, Buffer, Fence, Mapper, Stream};
 pub use blocks::State;
 pub use report::{BlockSnapshot, SegmentSnapshot, Stats};
+pub use watch::record_map;
 
 use crate::error::{Error, Result, Text};
 use crate::memory::Memory;
-use crate::{error, fail};
+use crate::{error, fail, heap, observe};
 use growth::Miss;
 use lock::{Mutex, MutexGuard};
 use packing::Packing;
@@ -87,6 +89,15 @@ impl<B: Backend> Cache<B> {
     /// `mapped` asks for a growing range, if the backend has them. 0 bytes count as 1.
     #[inline]
     pub fn allocate(&self, bytes: usize, stream: Option<Stream>, mapped: bool) -> Result<usize> {
+        let placed = self.place(bytes, stream, mapped);
+        if observe::is_active() {
+            self.report_allocation(placed, bytes);
+        }
+        placed
+    }
+
+    #[inline]
+    fn place(&self, bytes: usize, stream: Option<Stream>, mapped: bool) -> Result<usize> {
         let mut pool = self.pool.lock();
         let mask = pool.policy.alignment - 1;
         let rounded = (bytes.clamp(1, MAX_REQUEST) + mask) & !mask;
@@ -149,6 +160,7 @@ impl<B: Backend> Cache<B> {
 
     fn out_of_memory(&self, pool: &mut Pool, bytes: usize) -> Error {
         pool.failures += 1;
+        heap::blame_device(pool.policy.memory);
         let (stats, memory) = (pool.stats(), pool.policy.memory);
         let mut more = Text::<96>::EMPTY;
         if let Some(free) = self.backend.available() {
@@ -179,6 +191,9 @@ impl<B: Backend> Cache<B> {
     /// on those recorded for it, and on `stream`. Fails only if `address` is not a live block.
     #[inline]
     pub fn free(&self, address: usize, stream: Option<Stream>) -> Result<()> {
+        if observe::is_active() {
+            self.report_free(address);
+        }
         let mut pool = self.lock();
         let Some(id) = pool.end_life(address) else { return Err(not_a_block(&pool, address)) };
         pool.free(&self.backend, id, stream);
@@ -188,6 +203,9 @@ impl<B: Backend> Cache<B> {
     /// Like `free` with no stream, for an address that may be another cache's.
     #[inline]
     pub fn free_if_live(&self, address: usize) -> bool {
+        if observe::is_active() {
+            self.report_free(address);
+        }
         let mut pool = self.lock();
         pool.end_life(address).map(|id| pool.free(&self.backend, id, None)).is_some()
     }

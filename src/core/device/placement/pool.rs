@@ -96,6 +96,8 @@ pub struct Pool {
     pub allocations: u64,
     pub misses: u64,
     pub failures: u64,
+    /// The live bytes at the last map of a peak in the recording.
+    pub drawn_at: usize,
     pub moved_bytes: u64,
 }
 
@@ -119,6 +121,7 @@ impl Pool {
             allocations: 0,
             misses: 0,
             failures: 0,
+            drawn_at: 0,
             moved_bytes: 0,
         }
     }

@@ -29,6 +29,8 @@ pub mod tag {
     pub const MAP: u8 = 16;
     pub const MAP_SEGMENT: u8 = 17;
     pub const MAP_BLOCK: u8 = 18;
+    /// A reader passes over a type with this bit that it does not know.
+    pub const OPTIONAL: u8 = 64;
     /// From here on, the length takes two bytes instead of one.
     pub const FIRST_LONG: u8 = 128;
     pub const PROCESS: u8 = 128;

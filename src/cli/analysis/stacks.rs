@@ -1,0 +1,61 @@
+//! Call stacks, each kept once, as places in files.
+
+use crate::recording::Module;
+use std::collections::{BTreeMap, HashMap};
+use std::rc::Rc;
+
+pub type StackId = u32;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Frame {
+    /// An index into [`Stacks::modules`]. `None` for generated code.
+    pub module: Option<u32>,
+    /// The address as the module's file has it.
+    pub offset: u64,
+}
+
+#[derive(Default)]
+pub struct Stacks {
+    pub modules: Vec<Module>,
+    module_ids: HashMap<Module, u32>,
+    /// The latest module to start at each address.
+    loaded: BTreeMap<u64, u32>,
+    all: Vec<Rc<[Frame]>>,
+    ids: HashMap<Rc<[Frame]>, StackId>,
+}
+
+impl Stacks {
+    /// Innermost first.
+    pub fn frames(&self, id: StackId) -> &[Frame] {
+        &self.all[id as usize]
+    }
+
+    pub(super) fn load(&mut self, module: Module) {
+        let addresses = module.addresses.clone();
+        let id = *self.module_ids.entry(module).or_insert_with_key(|module| {
+            self.modules.push(module.clone());
+            self.modules.len() as u32 - 1
+        });
+        while let Some((&covered, _)) = self.loaded.range(addresses.start..).next()
+            && covered < addresses.end
+        {
+            self.loaded.remove(&covered);
+        }
+        self.loaded.insert(addresses.start, id);
+    }
+
+    fn locate(&self, address: u64) -> Frame {
+        let below = self.loaded.range(..=address).next_back().map(|(_, &id)| id);
+        let module = below.filter(|&id| self.modules[id as usize].addresses.contains(&address));
+        let bias = module.map_or(0, |id| self.modules[id as usize].bias);
+        Frame { module, offset: address.wrapping_sub(bias) }
+    }
+
+    pub(super) fn intern(&mut self, addresses: &[u64]) -> StackId {
+        let frames: Rc<[Frame]> = addresses.iter().map(|&address| self.locate(address)).collect();
+        *self.ids.entry(frames).or_insert_with_key(|frames| {
+            self.all.push(Rc::clone(frames));
+            self.all.len() as StackId - 1
+        })
+    }
+}

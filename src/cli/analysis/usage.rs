@@ -1,0 +1,197 @@
+//! The story of one kind of memory.
+
+use super::Timeline;
+use super::holdings::{Holding, Holdings, Origin};
+use crate::recording::{Block, BlockState};
+use std::collections::BTreeMap;
+use thalloc_core::memory::Memory;
+use thalloc_core::observe::ledger::Map;
+use thalloc_core::observe::trace::format::Occasion;
+
+/// The table of live blocks is in parts, so that growing never needs two copies of it.
+const PARTS: usize = 64;
+
+/// Packed, like its key, as there may be tens of millions.
+#[repr(C, packed(4))]
+struct Live {
+    bytes: u64,
+    group: u32,
+}
+
+/// The requests of over half of some power of two, up to that power.
+#[derive(Clone, Copy, Default)]
+pub struct SizeClass {
+    pub requests: u64,
+    pub bytes: u64,
+}
+
+pub struct Segment {
+    pub address: u64,
+    /// In address order, with neighbours of one state merged.
+    pub runs: Vec<(u64, BlockState)>,
+}
+
+pub struct SegmentMap {
+    pub nanos: u64,
+    pub segments: Vec<Segment>,
+}
+
+pub struct Usage {
+    pub memory: Memory,
+    pub live: u64,
+    pub live_blocks: u64,
+    pub peak: u64,
+    pub peak_nanos: u64,
+    pub cached: u64,
+    /// What `THHeapUpdate` had been told, which `live` and `peak` take in.
+    pub counted: u64,
+    pub counted_at_peak: u64,
+    pub allocations: u64,
+    pub frees: u64,
+    pub resizes: u64,
+    pub failures: u64,
+    pub timeline: Timeline,
+    /// By that power.
+    pub sizes: [SizeClass; 64],
+    /// The last of each occasion.
+    pub maps: BTreeMap<Occasion, SegmentMap>,
+    drawing: Occasion,
+    blocks: [Map<[u32; 2], Live>; PARTS],
+    holdings: Holdings,
+}
+
+#[inline]
+fn place(address: u64) -> (usize, [u32; 2]) {
+    let part = address.wrapping_mul(0xd6e8_feb8_6659_fd93) >> (64 - PARTS.ilog2());
+    (part as usize, [address as u32, (address >> 32) as u32])
+}
+
+impl Usage {
+    pub(super) fn new(memory: Memory) -> Usage {
+        Usage {
+            memory,
+            live: 0,
+            live_blocks: 0,
+            peak: 0,
+            peak_nanos: 0,
+            cached: 0,
+            counted: 0,
+            counted_at_peak: 0,
+            allocations: 0,
+            frees: 0,
+            resizes: 0,
+            failures: 0,
+            timeline: Timeline::default(),
+            sizes: [SizeClass::default(); 64],
+            maps: BTreeMap::new(),
+            drawing: Occasion::Peak,
+            blocks: std::array::from_fn(|_| Map::default()),
+            holdings: Holdings::default(),
+        }
+    }
+
+    /// Largest first.
+    pub fn at_peak(&self) -> Vec<Holding> {
+        self.holdings.at_peak()
+    }
+
+    /// Largest first.
+    pub fn at_end(&self) -> Vec<Holding> {
+        self.holdings.now()
+    }
+
+    #[inline]
+    pub(super) fn allocate(&mut self, nanos: u64, block: &Block, origin: Origin) {
+        self.allocations += 1;
+        self.insert(nanos, block, origin);
+    }
+
+    /// A block from plain `malloc`, or from before the recording, was never counted in.
+    #[inline]
+    pub(super) fn free(&mut self, nanos: u64, address: u64) {
+        self.frees += 1;
+        self.remove(address);
+        self.timeline.set_live(nanos, self.live);
+    }
+
+    pub(super) fn resize(&mut self, nanos: u64, old_address: u64, new: &Block, origin: Origin) {
+        self.resizes += 1;
+        self.remove(old_address);
+        self.insert(nanos, new, origin);
+    }
+
+    #[inline]
+    fn insert(&mut self, nanos: u64, block: &Block, origin: Origin) {
+        let (group, (part, key)) = (self.holdings.group_of(origin), place(block.address));
+        // A block that was at this address went to libc's `free`.
+        let old = self.blocks[part].insert(key, Live { bytes: block.bytes, group });
+        self.forget(old);
+        self.holdings.add(group, block.bytes);
+        (self.live, self.live_blocks) =
+            (self.live.saturating_add(block.bytes), self.live_blocks + 1);
+        let class = &mut self.sizes[block.requested.max(1).next_power_of_two().ilog2() as usize];
+        *class = SizeClass {
+            requests: class.requests + 1,
+            bytes: class.bytes.saturating_add(block.requested),
+        };
+        self.after_growth(nanos);
+    }
+
+    #[inline]
+    fn after_growth(&mut self, nanos: u64) {
+        if self.live > self.peak {
+            (self.peak, self.peak_nanos, self.counted_at_peak) = (self.live, nanos, self.counted);
+            self.holdings.mark_peak();
+        }
+        self.timeline.set_live(nanos, self.live);
+    }
+
+    #[inline]
+    fn remove(&mut self, address: u64) {
+        let (part, key) = place(address);
+        let old = self.blocks[part].remove(&key);
+        self.forget(old);
+    }
+
+    #[inline]
+    fn forget(&mut self, block: Option<Live>) {
+        if let Some(Live { bytes, group }) = block {
+            self.holdings.remove(group, bytes);
+            (self.live, self.live_blocks) = (self.live.saturating_sub(bytes), self.live_blocks - 1);
+        }
+    }
+
+    pub(super) fn count(&mut self, nanos: u64, change: i64) {
+        let counted = self.counted.saturating_add_signed(change);
+        self.live = self.live.saturating_sub(self.counted).saturating_add(counted);
+        self.counted = counted;
+        self.after_growth(nanos);
+    }
+
+    pub(super) fn set_cached(&mut self, nanos: u64, bytes: u64) {
+        self.cached = bytes;
+        self.timeline.set_cached(nanos, bytes);
+    }
+
+    pub(super) fn begin_map(&mut self, nanos: u64, occasion: Occasion) {
+        self.drawing = occasion;
+        self.maps.insert(occasion, SegmentMap { nanos, segments: Vec::new() });
+    }
+
+    pub(super) fn add_segment(&mut self, address: u64) {
+        if let Some(map) = self.maps.get_mut(&self.drawing) {
+            map.segments.push(Segment { address, runs: Vec::new() });
+        }
+    }
+
+    pub(super) fn add_to_segment(&mut self, bytes: u64, state: BlockState) {
+        let map = self.maps.get_mut(&self.drawing);
+        let Some(Segment { runs, .. }) = map.and_then(|map| map.segments.last_mut()) else {
+            return;
+        };
+        match runs.last_mut() {
+            Some((run, last)) if *last == state => *run = run.saturating_add(bytes),
+            _ => runs.push((bytes, state)),
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! Runs a trace through the real heap. The blocks are never written, so they take few pages.
+
+use crate::progress::Progress;
+use std::ptr::null_mut;
+use thalloc_cli::plain_trace::{Action, Trace};
+use thalloc_core::{error, heap};
+
+#[derive(Default)]
+pub struct Outcome {
+    pub peak_requested: usize,
+    pub peak_live: usize,
+    pub peak_reserved: usize,
+    pub allocations: u64,
+    pub cache_hits: u64,
+    /// The place of the request that was refused, where the replay stopped, and the heap's message.
+    pub refusal: Option<(usize, String)>,
+}
+
+/// The message of the last error, and its status if it has none.
+pub fn explain(status: error::Error) -> String {
+    error::with_last(|last| String::from_utf8_lossy(last.message.as_bytes()).into_owned())
+        .unwrap_or_else(|| status.to_string())
+}
+
+pub fn run(trace: &Trace, cache: usize, limit: usize) -> Outcome {
+    heap::set_cache_bound(cache);
+    heap::set_limit(limit);
+    heap::forget_history();
+    let (before, mut outcome, mut requested) = (heap::stats(), Outcome::default(), 0);
+    let mut blocks = vec![(null_mut(), 0); trace.slots];
+    let mut progress = Progress::new("replaying", trace.events.len() as u64);
+    for (done, event) in (0..).zip(&trace.events) {
+        let bytes = match event.action {
+            Action::Allocate(bytes) | Action::Resize(bytes) => bytes,
+            Action::Free => 0,
+        };
+        let (old, old_bytes) = blocks[event.slot];
+        // SAFETY: each slot holds null or a live block of its own.
+        match unsafe { heap::realloc(old, bytes) } {
+            Ok(new) => blocks[event.slot] = (new, bytes),
+            Err(status) => {
+                outcome.refusal = Some((event.line, explain(status)));
+                break;
+            }
+        }
+        requested = requested - old_bytes + bytes;
+        if bytes > old_bytes {
+            let live = heap::live_bytes();
+            outcome.peak_requested = outcome.peak_requested.max(requested);
+            outcome.peak_live = outcome.peak_live.max(live);
+            outcome.peak_reserved = outcome.peak_reserved.max(live + heap::cached_bytes());
+        }
+        progress.show(done);
+    }
+    let after = heap::stats();
+    outcome.allocations = after.allocations - before.allocations;
+    outcome.cache_hits =
+        outcome.allocations.saturating_sub(after.misses.saturating_sub(before.misses));
+    // SAFETY: as above.
+    blocks.into_iter().for_each(|(block, _)| unsafe { heap::free(block) });
+    outcome
+}

@@ -1,0 +1,85 @@
+//! Opens a trace of either kind, and passes on its records.
+
+use crate::Failure;
+use crate::progress::Progress;
+use std::fs::File;
+use std::io::{self, Cursor, Read};
+use std::path::Path;
+use thalloc_cli::plain_trace::{self, Action};
+use thalloc_cli::recording::{self, Block, Context, Reader, Record};
+use thalloc_core::observe::Role;
+
+pub enum Input {
+    Plain(plain_trace::Trace),
+    Recording { reader: Reader<Box<dyn Read>>, length: u64 },
+}
+
+/// The file, or standard input for `-`, and its length or 0.
+fn source(path: &Path) -> io::Result<(Box<dyn Read>, u64)> {
+    if path == Path::new("-") {
+        return Ok((Box::new(io::stdin()), 0));
+    }
+    let file = File::open(path)?;
+    let length = file.metadata()?.len();
+    Ok((Box::new(file), length))
+}
+
+impl Input {
+    pub fn open(path: &Path) -> Result<Input, Failure> {
+        let (mut bytes, failed) = (Vec::new(), |error| Failure::about(path, error));
+        let (mut source, length) = source(path).map_err(failed)?;
+        source.by_ref().take(8).read_to_end(&mut bytes).map_err(failed)?;
+        if recording::is_recording(&bytes) {
+            let whole: Box<dyn Read> = Box::new(Cursor::new(bytes).chain(source));
+            let reader = Reader::new(whole).map_err(|error| Failure::about(path, error))?;
+            return Ok(Input::Recording { reader, length });
+        }
+        source.read_to_end(&mut bytes).map_err(failed)?;
+        plain_trace::parse(&bytes).map(Input::Plain).map_err(|error| Failure::about(path, error))
+    }
+
+    /// A plain trace has no clock, so each of its events takes a microsecond.
+    pub fn for_each(
+        self,
+        path: &Path,
+        mut visit: impl FnMut(&Context, Record),
+    ) -> Result<(), Failure> {
+        match self {
+            Input::Plain(trace) => {
+                for (index, event) in trace.events.iter().enumerate() {
+                    visit(
+                        &Context { nanos: index as u64 * 1000, ..Context::START },
+                        record_of(event),
+                    );
+                }
+            }
+            Input::Recording { mut reader, length } => {
+                let mut progress = Progress::new("reading", length);
+                while let Some(record) =
+                    reader.next_record().map_err(|error| Failure::about(path, error))?
+                {
+                    visit(&reader.context, record);
+                    progress.show(reader.position());
+                }
+                drop(progress);
+                if let Some(flaw) = reader.flaw {
+                    eprintln!("thalloc: {}: {flaw}; using what comes before", path.display());
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn record_of(event: &plain_trace::Event) -> Record {
+    let address = event.slot as u64;
+    let block = |bytes: usize| {
+        let bytes = (bytes as u64).min(1 << 56);
+        Block { address, bytes, requested: bytes, role: Role::Data }
+    };
+    match event.action {
+        Action::Allocate(bytes) => Record::Allocate(block(bytes)),
+        Action::Resize(bytes) => Record::Resize { old_address: address, new: block(bytes) },
+        Action::Free => Record::Free { address },
+    }
+}

@@ -1,0 +1,6 @@
+//! The parts of the `thalloc` tool that read traces and add them up. They touch nothing but the
+//! bytes that they are given.
+
+pub mod analysis;
+pub mod plain_trace;
+pub mod recording;

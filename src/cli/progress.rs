@@ -1,0 +1,46 @@
+//! A line that shows how far long work has come, if stderr is a terminal.
+
+use std::io::IsTerminal;
+use std::time::{Duration, Instant};
+
+const PAUSE: Duration = Duration::from_millis(200);
+const CALLS_PER_LOOK: u32 = 1024;
+
+pub struct Progress {
+    work: &'static str,
+    /// 0 if it is not known.
+    total: u64,
+    calls: u32,
+    /// `None` without a terminal.
+    next: Option<Instant>,
+    is_shown: bool,
+}
+
+impl Progress {
+    pub fn new(work: &'static str, total: u64) -> Progress {
+        let next = std::io::stderr().is_terminal().then(|| Instant::now() + PAUSE);
+        Progress { work, total, calls: 0, next, is_shown: false }
+    }
+
+    #[inline]
+    pub fn show(&mut self, done: u64) {
+        self.calls = self.calls.wrapping_add(1);
+        if self.calls.is_multiple_of(CALLS_PER_LOOK)
+            && self.next.is_some_and(|at| Instant::now() >= at)
+        {
+            (self.next, self.is_shown) = (Some(Instant::now() + PAUSE), true);
+            match (done * 100).checked_div(self.total) {
+                Some(percent) => eprint!("\r{} {:3}%", self.work, percent.min(100)),
+                None => eprint!("\r{} {} MiB", self.work, done >> 20),
+            }
+        }
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        if self.is_shown {
+            eprint!("\r\x1b[K");
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! Reads recordings, as docs/trace-format.md describes them, one record at a time.
+
+mod fields;
+mod reader;
+#[cfg(test)]
+mod tests;
+
+pub use reader::Reader;
+
+use std::{fmt, io};
+use thalloc_core::memory::Memory;
+use thalloc_core::observe::Role;
+use thalloc_core::observe::trace::format::{MAGIC, Occasion, VERSION};
+use thalloc_core::report::Row;
+
+/// Whether a file that starts with these bytes is meant to be a recording.
+pub fn is_recording(start: &[u8]) -> bool {
+    start.starts_with(&MAGIC[..4])
+}
+
+/// What holds for a record, from those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Context {
+    /// Since the recording began.
+    pub nanos: u64,
+    pub thread: u32,
+    pub region: u32,
+    pub memory: Memory,
+}
+
+impl Context {
+    pub const START: Context = Context { nanos: 0, thread: 0, region: 0, memory: Memory::Host };
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Block {
+    pub address: u64,
+    pub bytes: u64,
+    pub requested: u64,
+    pub role: Role,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Process {
+    pub id: u64,
+    pub parent: u64,
+    pub is_forked: bool,
+    /// The arguments, with spaces between them.
+    pub command: Vec<u8>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Module {
+    pub addresses: std::ops::Range<u64>,
+    pub bias: u64,
+    pub build_id: Vec<u8>,
+    pub path: Vec<u8>,
+}
+
+/// The values are those of the format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BlockState {
+    Live = 0,
+    Free = 1,
+    Waiting = 2,
+    Unmapped = 3,
+}
+
+pub enum Record {
+    Allocate(Block),
+    Free {
+        address: u64,
+    },
+    Resize {
+        old_address: u64,
+        new: Block,
+    },
+    Fail {
+        requested: u64,
+    },
+    GcStart,
+    GcEnd,
+    Enter,
+    Leave,
+    Count {
+        change: i64,
+    },
+    Cached {
+        bytes: u64,
+    },
+    Exit,
+    Map(Occasion),
+    MapSegment {
+        address: u64,
+    },
+    MapBlock {
+        bytes: u64,
+        state: BlockState,
+    },
+    Process(Box<Process>),
+    RegionName {
+        id: u32,
+        path: Vec<u8>,
+    },
+    Module(Box<Module>),
+    /// Of the next allocation or failure, which was picked with a chance of its size over `interval`.
+    Stack {
+        interval: u64,
+        frames: Vec<u64>,
+    },
+    Statistics(Box<Row>),
+}
+
+/// Why a file that was read to its end may hold less than it once did.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flaw {
+    CutShort { at: u64 },
+    DataAfterGap { at: u64 },
+}
+
+impl fmt::Display for Flaw {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Flaw::CutShort { at } => write!(out, "byte {at}: the file ends inside a record"),
+            Flaw::DataAfterGap { at } => write!(
+                out,
+                "byte {at}: the records stop but the file goes on; it is damaged, or still being written"
+            ),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub enum Error {
+    File(io::Error),
+    Version(u32),
+    Malformed { at: u64, cause: String },
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Error::File(error) => write!(out, "{error}"),
+            Error::Version(found) => write!(
+                out,
+                "byte 8: the recording has format version {found}, which is newer than version \
+                 {VERSION}; use a newer thalloc to read it"
+            ),
+            Error::Malformed { at, cause } => write!(out, "byte {at}: {cause}"),
+        }
+    }
+}

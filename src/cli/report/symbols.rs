@@ -1,0 +1,143 @@
+//! Names for frames, from the files that the recording points to. Lines and inlined functions come
+//! from binutils' `addr2line`, where that is installed.
+
+use super::words::{clipped, printable};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ffi::OsStr;
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use thalloc_cli::analysis::{Frame, StackId, Stacks};
+use thalloc_cli::recording::Module;
+use thalloc_core::observe::stack::is_internal;
+use thalloc_core::sys::file::{Access, Name, Region};
+use thalloc_core::sys::{code, symbols};
+
+const MAX_NAME: usize = 160;
+/// Linkers put the build id near the start of the file.
+const BUILD_ID_WITHIN: usize = 1 << 16;
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Call {
+    /// Empty if it is not known.
+    pub function: String,
+    /// `file.c:12`, or `libfoo.so+0x1234`.
+    pub place: String,
+    /// Whether it is one of libthalloc's exports.
+    pub is_entry: bool,
+}
+
+#[derive(Default)]
+pub struct Symbols {
+    /// Innermost first, and none for the library's own insides.
+    calls: HashMap<Frame, Vec<Call>>,
+    /// The modules whose files are gone, or are not the ones that ran.
+    pub missing: BTreeSet<String>,
+}
+
+fn base_name(path: &[u8]) -> String {
+    clipped(path.rsplit(|&byte| byte == b'/').next().unwrap_or(path), MAX_NAME)
+}
+
+fn map_if_unchanged(module: &Module) -> Option<Region> {
+    let path = std::ffi::CString::new(module.path.clone()).ok()?;
+    // A recording can name any file, and opening a device may do something.
+    Path::new(OsStr::from_bytes(&module.path)).is_file().then_some(())?;
+    let file = Name::Path(&path).open(libc::O_RDONLY | libc::O_CLOEXEC).ok()?;
+    let file = Region::map(&file, 0, file.status().ok()?.size as usize, Access::ReadOnly).ok()?;
+    let (start, id) = (&contents(&file)[..file.length().min(BUILD_ID_WITHIN)], &module.build_id);
+    (id.is_empty() || start.windows(id.len()).any(|found| found == id)).then_some(file)
+}
+
+fn contents(file: &Region) -> &[u8] {
+    // SAFETY: the mapping is readable for as long as it is borrowed.
+    unsafe { std::slice::from_raw_parts(file.start(), file.length()) }
+}
+
+/// For each offset in turn: its function and line, then those that it was inlined into.
+fn source_lines(module: &Module, offsets: &BTreeSet<u64>) -> Option<Vec<Vec<Call>>> {
+    let mut command = Command::new("addr2line");
+    command.arg("-aifCse").arg(OsStr::from_bytes(&module.path)).env_remove("DEBUGINFOD_URLS");
+    let mut child =
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().ok()?;
+    let (mut input, question) =
+        (child.stdin.take()?, offsets.iter().map(|at| format!("{at:#x}\n")));
+    let answer = std::thread::scope(|scope| {
+        scope.spawn(move || input.write_all(question.collect::<String>().as_bytes()));
+        child.wait_with_output().ok()
+    })?;
+    let (mut all, mut lines): (Vec<Vec<Call>>, _) =
+        (Vec::new(), answer.stdout.split(|&byte| byte == b'\n'));
+    while let Some(line) = lines.next().filter(|line| !line.is_empty()) {
+        if line.starts_with(b"0x") {
+            all.push(Vec::new());
+            continue;
+        }
+        let place = clipped(lines.next()?, MAX_NAME);
+        let place = place.split(" (discriminator").next()?.to_owned();
+        if !place.starts_with("??") && !place.ends_with(":?") && !place.ends_with(":0") {
+            all.last_mut()?.push(Call {
+                function: clipped(line, MAX_NAME),
+                place,
+                is_entry: false,
+            });
+        }
+    }
+    Some(all).filter(|all| all.len() == offsets.len())
+}
+
+impl Symbols {
+    pub fn of(stacks: &Stacks, wanted: impl Iterator<Item = StackId>) -> Symbols {
+        // SAFETY: the name is a C string. The library is loaded for its demangler alone.
+        unsafe { libc::dlopen(c"libstdc++.so.6".as_ptr(), libc::RTLD_LAZY | libc::RTLD_GLOBAL) };
+        code::find_demangler();
+        let mut by_module: BTreeMap<u32, BTreeSet<u64>> = BTreeMap::new();
+        for frame in wanted.flat_map(|id| stacks.frames(id)) {
+            frame.module.map(|module| by_module.entry(module).or_default().insert(frame.offset));
+        }
+        let mut symbols = Symbols::default();
+        for (id, offsets) in by_module {
+            symbols.add_module(id, &stacks.modules[id as usize], &offsets);
+        }
+        symbols
+    }
+
+    fn add_module(&mut self, id: u32, module: &Module, offsets: &BTreeSet<u64>) {
+        let (name, file) = (base_name(&module.path), map_if_unchanged(module));
+        let is_entry = name.starts_with("libthalloc.");
+        if file.is_none() && !is_entry {
+            self.missing.insert(printable(&module.path));
+        }
+        let lines = (file.is_some() && !is_entry).then(|| source_lines(module, offsets));
+        let mut lines = lines.flatten().unwrap_or_default().into_iter();
+        for &offset in offsets {
+            let mangled =
+                file.as_ref().and_then(|file| symbols::function_at(contents(file), offset));
+            let mut calls = lines.next().unwrap_or_default();
+            if mangled.map_or(is_entry, is_internal) {
+                calls.clear();
+            } else if calls.is_empty() {
+                let function =
+                    code::demangled(mangled.unwrap_or_default(), |name| clipped(name, MAX_NAME));
+                let place = if is_entry { name.clone() } else { format!("{name}+{offset:#x}") };
+                calls.push(Call { function, place, is_entry });
+            }
+            self.calls.insert(Frame { module: Some(id), offset }, calls);
+        }
+    }
+
+    /// From the call that entered the library outwards, to `main` or the start of a thread.
+    pub fn calls(&self, frames: &[Frame]) -> Vec<Call> {
+        let generated =
+            [Call { function: String::new(), place: "generated code".into(), is_entry: false }];
+        let all = frames
+            .iter()
+            .flat_map(|frame| self.calls.get(frame).map_or(&generated[..], Vec::as_slice));
+        let mut calls: Vec<Call> = all.cloned().collect();
+        calls.truncate(
+            calls.iter().position(|call| call.function == "main").map_or(usize::MAX, |at| at + 1),
+        );
+        calls
+    }
+}

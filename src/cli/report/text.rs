@@ -1,0 +1,113 @@
+//! The summary for a terminal, and for a program.
+
+use super::summary::{Breakdown, Share, Summary};
+use super::words::{capitalised, percent, several};
+use thalloc_cli::analysis::Usage;
+use thalloc_core::report::{self, Bytes, JsonText};
+
+const LINES_SHOWN: usize = 5;
+
+fn lines(title: &str, shares: &[Share], total: u64) -> String {
+    let line = |share: &Share| {
+        let size = format!("{}{}", if share.is_estimate { "~" } else { "" }, Bytes(share.bytes));
+        let place = share.calls.iter().find(|call| !call.is_entry && !call.function.is_empty());
+        let place = place.map_or(String::new(), |call| format!(" ({})", call.place));
+        let region =
+            if share.region.is_empty() { String::new() } else { format!(" in {}", share.region) };
+        let (part, blocks) = (percent(share.bytes, total), several(share.blocks, "block"));
+        format!("  {size:>11} {part:3.0}% {blocks:>16}  {}{place}{region}\n", share.title())
+    };
+    let lines: String = shares.iter().take(LINES_SHOWN).map(line).collect();
+    if lines.is_empty() { lines } else { format!("  {title}\n{lines}") }
+}
+
+pub fn text(summary: &Summary) -> String {
+    let analysis = &summary.analysis;
+    let mut text = format!("{} ({})\n", summary.command(), summary.subtitle());
+    text.extend(summary.notes().into_iter().map(|note| note + "\n"));
+    for (usage, [peak, end]) in summary.memories() {
+        text += &format!(
+            "{}: peak {} at {}, {} at the end, {}\n",
+            capitalised(usage.memory),
+            Bytes(usage.peak),
+            summary.moment(usage.peak_nanos),
+            Bytes(usage.live),
+            several(usage.allocations, "allocation"),
+        );
+        text += &lines("Live at the peak", &peak.sites, peak.bytes);
+        text += &lines("Live at the peak, by region", &peak.regions, peak.bytes);
+        text += &lines(summary.end_title(), &end.sites, end.bytes);
+    }
+    if analysis.gc_count > 0 {
+        text += &format!("The GC hook ran {}.\n", several(analysis.gc_count, "time"));
+    }
+    for refusal in &analysis.refusals {
+        text += &format!(
+            "Out of {} at {}: {} asked for {} bytes with {} live\n",
+            refusal.context.memory,
+            summary.moment(refusal.context.nanos),
+            summary.site(refusal.stack, refusal.context.region).title(),
+            refusal.requested,
+            Bytes(refusal.live),
+        );
+    }
+    text
+}
+
+fn quoted(text: &str) -> JsonText<'_> {
+    JsonText(text.as_bytes())
+}
+
+fn list<T>(items: impl IntoIterator<Item = T>, show: impl Fn(T) -> String) -> String {
+    format!("[{}]", items.into_iter().map(show).collect::<Vec<_>>().join(", "))
+}
+
+fn share_json(share: &Share) -> String {
+    let calls = list(&share.calls, |call| {
+        format!("{{\"function\": {}, \"place\": {}}}", quoted(&call.function), quoted(&call.place))
+    });
+    let Share { bytes, blocks, is_estimate, .. } = share;
+    format!(
+        "{{\"name\": {}, \"region\": {}, \"bytes\": {bytes}, \"blocks\": {blocks}, \
+         \"estimate\": {is_estimate}, \"calls\": {calls}}}",
+        quoted(&share.title()),
+        quoted(&share.region),
+    )
+}
+
+fn breakdown_json(breakdown: &Breakdown) -> String {
+    let (sites, regions) =
+        (list(&breakdown.sites, share_json), list(&breakdown.regions, share_json));
+    format!("{{\"sites\": {sites}, \"regions\": {regions}}}")
+}
+
+fn memory_json((usage, [peak, end]): (&Usage, &[Breakdown; 2])) -> String {
+    let Usage { live, live_blocks, cached, allocations, frees, resizes, failures, .. } = usage;
+    format!(
+        "{{\"memory\": \"{}\", \"peak_bytes\": {}, \"live_bytes\": {live}, \
+         \"live_blocks\": {live_blocks}, \"cached_bytes\": {cached}, \
+         \"allocations\": {allocations}, \"frees\": {frees}, \"resizes\": {resizes}, \
+         \"failures\": {failures}, \"at_peak\": {}, \"at_end\": {}}}",
+        report::MemoryName(usage.memory),
+        usage.peak,
+        breakdown_json(peak),
+        breakdown_json(end),
+    )
+}
+
+pub fn json(summary: &Summary) -> String {
+    let (analysis, mut statistics) = (&summary.analysis, String::new());
+    let rows = analysis.statistics.iter().copied();
+    report::write_json(&mut statistics, analysis.process.id as u32, rows).expect("a string grows");
+    format!(
+        "{{\"version\": 1, \"command\": {}, \"process\": {}, \"exited\": {}, \"nanoseconds\": {}, \
+         \"events\": {}, \"gc_calls\": {}, \"memories\": {}, \"statistics\": {statistics}}}\n",
+        JsonText(&analysis.process.command),
+        analysis.process.id,
+        analysis.has_exited,
+        analysis.nanos,
+        analysis.events,
+        analysis.gc_count,
+        list(summary.memories(), memory_json),
+    )
+}

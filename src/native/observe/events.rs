@@ -1,0 +1,126 @@
+//! Named regions, and the callback on events.
+
+use super::text;
+use crate::native::boundary::status;
+use crate::native::types::{th_memory, th_status};
+use std::ffi::{CStr, c_char, c_void};
+use thalloc_core::observe::listener::{self, Listener};
+use thalloc_core::observe::{Event, Kind, region};
+use thalloc_core::{fail, heap};
+
+/// Enters a region, to which this thread's heap and device allocations are charged until the
+/// matching `th_region_pop`. Regions nest, and are named by their paths, such as "train/forward".
+/// The label is copied. Thread-safe; fails if `label` is NULL or empty.
+///
+/// A label that would make a path of over 1,000 bytes, or a 65,537th path, adds nothing to the
+/// region around it. While any region is open or has live blocks, the heap takes its slow path.
+///
+/// # Safety
+/// `label` is NULL or a C string.
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn th_region_push(label: *const c_char) -> th_status {
+    status("th_region_push", || {
+        let label = text("label", label)?;
+        if label.is_empty() {
+            return fail!(Invalid, "the label is empty");
+        }
+        heap::start();
+        region::push(label, heap::close_fast_paths);
+        Ok(())
+    })
+}
+
+/// Leaves this thread's innermost region. Its blocks stay charged to it until they are freed, on
+/// any thread. Thread-safe; fails if the thread is in no region.
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn th_region_pop() -> th_status {
+    status("th_region_pop", region::pop)
+}
+
+/// What a `th_event` reports. Later versions may add values.
+pub type th_event_kind = u32;
+
+pub const TH_EVENT_ALLOC: th_event_kind = 1;
+pub const TH_EVENT_FREE: th_event_kind = 2;
+/// The block at `old_address` is now at `address`, which may be the same.
+pub const TH_EVENT_RESIZE: th_event_kind = 3;
+/// There was no memory for `requested` bytes.
+pub const TH_EVENT_FAILURE: th_event_kind = 4;
+pub const TH_EVENT_GC_START: th_event_kind = 5;
+/// It is missing if the GC hook did not return.
+pub const TH_EVENT_GC_END: th_event_kind = 6;
+pub const TH_EVENT_REGION_PUSH: th_event_kind = 7;
+pub const TH_EVENT_REGION_POP: th_event_kind = 8;
+/// `THHeapUpdate` added `bytes` to the count, or took `old_bytes` from it.
+pub const TH_EVENT_HEAP_UPDATE: th_event_kind = 9;
+
+/// Something that happened to heap or device memory. Fields that its kind has no use for are 0.
+/// Later versions add fields; `size` says how many bytes there are.
+#[repr(C)]
+pub struct th_event {
+    pub size: usize,
+    pub kind: th_event_kind,
+    pub memory: th_memory,
+    pub address: usize,
+    /// As the statistics count them, which is at least `requested`.
+    pub bytes: usize,
+    pub requested: usize,
+    pub old_address: usize,
+    pub old_bytes: usize,
+    /// The path of the thread's region, or "". It lives for ever.
+    pub region: *const c_char,
+}
+
+fn kind_of(kind: Kind) -> th_event_kind {
+    match kind {
+        Kind::Allocated => TH_EVENT_ALLOC,
+        Kind::Freed => TH_EVENT_FREE,
+        Kind::Resized => TH_EVENT_RESIZE,
+        Kind::Failed => TH_EVENT_FAILURE,
+        Kind::GcStarted => TH_EVENT_GC_START,
+        Kind::GcEnded => TH_EVENT_GC_END,
+        Kind::RegionEntered => TH_EVENT_REGION_PUSH,
+        Kind::RegionLeft => TH_EVENT_REGION_POP,
+        Kind::Counted => TH_EVENT_HEAP_UPDATE,
+    }
+}
+
+type Callback = unsafe extern "C-unwind" fn(event: *const th_event, data: *mut c_void);
+
+/// # Safety
+/// The listener's function is a [`Callback`] that accepts its data.
+unsafe fn deliver(listener: &Listener, event: &Event, region: &'static CStr) {
+    let Event { kind, memory, address, bytes, requested, old_address, old_bytes, .. } = *event;
+    let event = th_event {
+        size: size_of::<th_event>(),
+        kind: kind_of(kind),
+        memory: memory.code(),
+        address,
+        bytes,
+        requested,
+        old_address,
+        old_bytes,
+        region: region.as_ptr(),
+    };
+    std::mem::transmute::<*const (), Callback>(listener.function)(&event, listener.data);
+}
+
+/// Sets the process's one callback on events; NULL removes it. While there is one, the heap takes
+/// its slow path. Thread-safe; cannot fail.
+///
+/// The callback runs on the thread of the event, in the middle of the call that caused it. So it
+/// must return, and of this library may use only `th_alloc`, `th_realloc`, `th_free` and
+/// `th_heap_bytes`, on blocks of its own. It is not told of those calls.
+///
+/// # Safety
+/// `callback` accepts `data` on any thread, until the calls that began before its removal end.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn th_set_event_callback(
+    callback: Option<unsafe extern "C-unwind" fn(event: *const th_event, data: *mut c_void)>,
+    data: *mut c_void,
+) {
+    heap::start();
+    let listen = |function| Listener { adapter: deliver, function: function as *const (), data };
+    listener::set(callback.map(listen));
+    heap::close_fast_paths();
+}
