@@ -15,12 +15,3 @@ extern "C" fn abort_on_panic() {
 #[used]
 #[unsafe(link_section = ".init_array")]
 static ON_LOAD: extern "C" fn() = abort_on_panic;
-
-extern "C" fn at_exit() {
-    thalloc_core::process::at_exit();
-}
-
-/// Later than an `atexit` handler, so that the program's own have freed what they are going to.
-#[used]
-#[unsafe(link_section = ".fini_array")]
-static ON_EXIT: extern "C" fn() = at_exit;

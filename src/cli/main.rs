@@ -71,9 +71,9 @@ fn read_size(text: &str) -> Result<usize, &'static str> {
     config::parse_size(text).ok_or("expected a size such as 512M, 1.5GiB or 536870912")
 }
 
-/// The tool has a heap of its own for replays, which must not record over a trace or be checked.
+/// The tool has a heap of its own for replays, which is not the one to observe.
 fn ignore_observing_options() {
-    for setting in [&config::TRACE, &config::DEBUG, &config::MARK] {
+    for setting in [&config::TRACE, &config::DEBUG, &config::MARK, &config::STATS] {
         // SAFETY: there is no other thread yet.
         unsafe { std::env::remove_var(setting.variable.to_string_lossy().as_ref()) };
     }

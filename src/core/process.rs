@@ -106,9 +106,14 @@ fn print_statistics(as_json: bool) -> fmt::Result {
     report::write_table(&mut out, report::rows())
 }
 
+/// It runs later than an `atexit` handler, when the program's own have freed what they are going to.
+#[used]
+#[unsafe(link_section = ".fini_array")]
+pub(crate) static ON_EXIT: extern "C" fn() = at_exit;
+
 /// Prints and records what the options ask for at exit. It frees none of the program's memory, and
 /// the library goes on working. A process that never used the library says nothing.
-pub fn at_exit() {
+extern "C" fn at_exit() {
     let has_work = observe::is_on(CHECKING | RECORDING) || config::STATS.get() != 0;
     if !observe::has_started() || !has_work || !observe::comes_free() {
         return;

@@ -56,12 +56,22 @@ CASE(checking_finds_a_write_after_free_as_the_block_leaves_quarantine) {
   CHECK_CONTAINS(captured_stderr(), "byte 42 was written");
 }
 
-CASE(checking_keeps_the_contract_with_clients) {
+/* malloc reuses the address of the block that went to free, whose guard is still on record. */
+CASE(checking_loses_no_data_of_a_block_that_it_mistakes_for_another) {
   CHECKING();
   for (size_t bytes = 1; bytes < 4 * MIB; bytes += bytes / 2 + 1) {
-    free(memset(THAlloc(bytes), 1, bytes));
-    THFree(THRealloc(memset(malloc(bytes), 2, bytes), 2 * bytes));
+    free(THAlloc(bytes));
+    size_t longer = bytes + 64;
+    char *block = THRealloc(memset(malloc(longer), 2, longer), 2 * longer);
+    for (size_t i = 0; i < longer; i++) CHECK_EQ(block[i], 2);
+    THFree(block);
   }
+}
+
+CASE(checking_takes_plain_malloc_blocks_and_growing_shapes) {
+  CHECKING();
+  for (size_t bytes = 1; bytes < 4 * MIB; bytes += bytes / 2 + 1)
+    THFree(THRealloc(memset(malloc(bytes), 2, bytes), 2 * bytes));
   THFloatTensor *tensor = THFloatTensor_newWithSize1d(6);
   THFloatTensor_resize5d(tensor, 1, 2, 1, 3, 1);
   THFloatTensor_unsqueeze1d(tensor, NULL, 0);

@@ -31,8 +31,9 @@ def test_samples_estimate_small_leaks_and_keep_the_total() -> None:
 def test_threads_that_trade_blocks_add_up() -> None:
     stats = record("threads")
     host = summary()["memories"][0]
-    assert (host["live_bytes"], host["live_blocks"]) == (stats["live_bytes"], stats["live_blocks"]), host
-    assert host["allocations"] + host["resizes"] == 150000
+    for name in ("live_bytes", "live_blocks", "allocations", "frees"):
+        assert host[name] == stats[name], (name, host[name], stats)
+    assert host["resizes"] > 100000
 
 
 def test_each_process_gets_its_own_file() -> None:

@@ -46,6 +46,7 @@ pub struct Usage {
     /// What `THHeapUpdate` had been told, which `live` and `peak` take in.
     pub counted: u64,
     pub counted_at_peak: u64,
+    /// As in the statistics, a resize that moves its block is one of each.
     pub allocations: u64,
     pub frees: u64,
     pub resizes: u64,
@@ -115,6 +116,8 @@ impl Usage {
     }
 
     pub(super) fn resize(&mut self, nanos: u64, old_address: u64, new: &Block, origin: Origin) {
+        let moves = u64::from(new.address != old_address);
+        (self.allocations, self.frees) = (self.allocations + moves, self.frees + moves);
         self.resizes += 1;
         self.remove(old_address);
         self.insert(nanos, new, origin);

@@ -36,17 +36,27 @@ impl Share {
         self.is_estimate |= is_estimate;
     }
 
-    /// The innermost functions outside the library.
+    /// The call into the library, and the named functions that led to it.
+    fn callers(&self) -> impl Iterator<Item = &Call> {
+        let mut outside = self.calls.iter().filter(|call| !call.is_entry);
+        let first = outside.next().or(self.calls.last());
+        first.into_iter().chain(outside.filter(|call| !call.function.is_empty()))
+    }
+
     pub fn title(&self) -> String {
-        let outside = self.calls.iter().filter(|call| !call.is_entry);
-        let named =
-            outside.clone().map(|call| call.function.as_str()).filter(|name| !name.is_empty());
-        let names: Vec<&str> = named.take(3).collect();
-        match outside.chain(&self.calls).next() {
-            None => self.label.clone(),
-            Some(call) if names.is_empty() => call.place.clone(),
-            Some(_) => names.join(" ← "),
-        }
+        let name = |call: &Call| {
+            if call.function.is_empty() { &call.place } else { &call.function }.clone()
+        };
+        let names: Vec<String> = self.callers().take(3).map(name).collect();
+        if names.is_empty() { self.label.clone() } else { names.join(" ← ") }
+    }
+
+    /// Where the first function of the title is, unless the title says.
+    pub fn place(&self) -> Option<&str> {
+        self.callers()
+            .next()
+            .filter(|call| !call.function.is_empty())
+            .map(|call| call.place.as_str())
     }
 }
 

@@ -134,10 +134,10 @@ impl Symbols {
         let all = frames
             .iter()
             .flat_map(|frame| self.calls.get(frame).map_or(&generated[..], Vec::as_slice));
-        let mut calls: Vec<Call> = all.cloned().collect();
-        calls.truncate(
-            calls.iter().position(|call| call.function == "main").map_or(usize::MAX, |at| at + 1),
-        );
+        let is_start = |name: &str| name == "start_thread" || name.starts_with("__libc_start");
+        let mut calls: Vec<Call> =
+            all.take_while(|call| !is_start(&call.function)).cloned().collect();
+        calls.iter().position(|call| call.function == "main").inspect(|at| calls.truncate(at + 1));
         calls
     }
 }

@@ -10,8 +10,7 @@ const LINES_SHOWN: usize = 5;
 fn lines(title: &str, shares: &[Share], total: u64) -> String {
     let line = |share: &Share| {
         let size = format!("{}{}", if share.is_estimate { "~" } else { "" }, Bytes(share.bytes));
-        let place = share.calls.iter().find(|call| !call.is_entry && !call.function.is_empty());
-        let place = place.map_or(String::new(), |call| format!(" ({})", call.place));
+        let place = share.place().map_or(String::new(), |place| format!(" ({place})"));
         let region =
             if share.region.is_empty() { String::new() } else { format!(" in {}", share.region) };
         let (part, blocks) = (percent(share.bytes, total), several(share.blocks, "block"));

@@ -3,7 +3,7 @@
 
 use super::acquire::{self, Acquired, Refusal};
 use super::pressure::{self, Attempt};
-use super::{WIDE_ALIGNMENT, count, resize, shell, threads};
+use super::{WIDE_ALIGNMENT, count, resize, shell, stats, threads};
 use crate::abi::RawTensor;
 use crate::error::Result;
 use crate::fail;
@@ -72,15 +72,16 @@ fn count_free(usable: usize) {
     count::discharge(usable);
 }
 
-/// Checks a live block's guard, and returns its entry if it has one.
+/// Checks and lifts a live block's guard, and returns its entry if it has one.
 ///
 /// # Safety
 /// `block` is a live `malloc` block of `usable` bytes.
 unsafe fn inspect(observer: &mut Observer, block: *mut u8, usable: usize) -> Option<Entry> {
     let entry = observer.guarded(block, usable)?;
-    let guard =
-        std::slice::from_raw_parts(block, usable).get(entry.requested..)?.get(..GUARD_BYTES)?;
+    let rest = std::slice::from_raw_parts_mut(block, usable).get_mut(entry.requested..)?;
+    let guard = rest.get_mut(..GUARD_BYTES)?;
     observer.check_guard(block.addr(), &entry, guard, true);
+    check::lift(guard);
     Some(entry)
 }
 
@@ -113,17 +114,18 @@ pub unsafe fn realloc(
         return fail!(Invalid, "the block at {block:p} was already freed");
     }
     let usable = malloc::usable_size(block);
-    let kept = observer.guarded(block, usable).map_or(usable, |entry| entry.requested);
     let padded = bytes.saturating_add(GUARD_BYTES);
     let stays = bytes >= STAYS_FROM
         && (padded..=padded.saturating_mul(2)).contains(&usable)
         && block.addr().is_multiple_of(WIDE_ALIGNMENT);
     let new = if stays { block } else { replacement(usable, bytes, attempt)? };
     let entry = inspect(observer, block, usable);
+    let kept = if stays { usable } else { usable.min(bytes) };
     if !stays {
-        new.copy_from_nonoverlapping(block, kept.min(bytes));
+        new.copy_from_nonoverlapping(block, kept);
         observer.retire(block, usable, entry);
-        count::discharge(usable);
+        count_free(usable);
+        stats::count_calls(1, 0);
     }
     check::prepare(new, kept, bytes);
     Ok(new)

@@ -25,7 +25,9 @@ mod watch;
 
 pub use checked::capacity;
 pub use count::{cached_bytes, live_bytes};
-pub use pressure::{Attempt, blame_device, count_foreign, give_up, set_soft_limit, with_gc};
+pub use pressure::{
+    Attempt, blame_device, count_foreign, give_up, run_hook, set_soft_limit, with_gc,
+};
 pub use reclaim::{set_cache_bound, set_limit, trim};
 pub use resize::try_realloc;
 pub use shell::{

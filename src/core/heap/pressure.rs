@@ -85,7 +85,7 @@ pub fn blame_device(memory: Memory) {
 }
 
 /// Runs this thread's hook, and says whether it did.
-fn run_hook() -> bool {
+pub fn run_hook() -> bool {
     if !gc::has_hook() {
         return false;
     }

@@ -3,7 +3,7 @@
 use super::acquire::{self, REMAP_MIN, Refusal};
 use super::classes::SMALL_MAX;
 use super::pressure::{self, Attempt};
-use super::{ALIGNED_ABOVE, WIDE_ALIGNMENT, count, large, reclaim, threads, watch};
+use super::{ALIGNED_ABOVE, WIDE_ALIGNMENT, count, large, reclaim, stats, threads, watch};
 use crate::error::Result;
 use crate::sys::malloc;
 use std::cell::Cell;
@@ -60,6 +60,9 @@ pub unsafe fn try_realloc(block: *mut u8, bytes: usize, attempt: Attempt) -> Res
     }
     match outcome {
         Ok(new) => {
+            if new != block {
+                stats::count_calls(1, 0);
+            }
             GROWING.set((if bytes > usable { new } else { null_mut() }, bytes));
             Ok(new)
         }
@@ -137,6 +140,10 @@ unsafe fn remap(
     count::discharge(usable);
     count::charge_regardless(new.usable);
     if new.block.addr().is_multiple_of(WIDE_ALIGNMENT) {
+        if new.block != block {
+            stats::count_calls(0, 1);
+            stats::count_miss();
+        }
         return Ok(new.block);
     }
     // glibc could not move the mapping, and copied. The old block is gone, so if an aligned one

@@ -63,6 +63,15 @@ pub(super) fn count_miss() {
     }
 }
 
+/// A resize that moves its block counts as an allocation and a free.
+#[inline]
+pub(super) fn count_calls(allocations: u64, frees: u64) {
+    if let Some(cache) = ThreadCache::current() {
+        cache.allocs.add(allocations);
+        cache.frees.add(frees);
+    }
+}
+
 pub(super) fn keep_counts_of(ended: &ThreadCache) {
     for (total, count) in OF_ENDED_THREADS.iter().zip(calls(ended)) {
         total.fetch_add(count, Relaxed);

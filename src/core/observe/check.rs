@@ -105,12 +105,21 @@ impl Quarantine {
         Quarantine { blocks: empty_map(), oldest_first: VecDeque::new(), cost: 0, faults: 0 };
 }
 
-/// Poisons a block from `kept` up to `requested`, and puts the guard after that.
+/// Turns a guard into poison, so that the block can grow over it. A guard that has changed is left
+/// alone: the entry may be of an earlier block at this address, and the bytes somebody's data.
+pub fn lift(guard: &mut [u8]) {
+    if first_other(guard, GUARD).is_none() {
+        guard.fill(NEW);
+    }
+}
+
+/// Poisons a block after its first `kept` bytes, and puts the guard after `requested`.
 ///
 /// # Safety
-/// The block has [`GUARD_BYTES`] more than `requested`.
+/// `block` is a live `malloc` block, with [`GUARD_BYTES`] more than `requested`.
 pub unsafe fn prepare(block: *mut u8, kept: usize, requested: usize) {
-    block.add(kept.min(requested)).write_bytes(NEW, requested.saturating_sub(kept).min(MAX_POISON));
+    let end = malloc::usable_size(block).min(MAX_POISON);
+    block.add(kept.min(end)).write_bytes(NEW, end.saturating_sub(kept));
     block.add(requested).write_bytes(GUARD, GUARD_BYTES);
 }
 

@@ -116,6 +116,8 @@ pub fn count_device_gc(memory: Memory) {
 
 /// Acts on the options. The heap calls it once, as it starts.
 pub fn start() {
+    // Only a reference makes the linker take the exit hook out of a static library.
+    std::hint::black_box(&crate::process::ON_EXIT);
     MARK.with_path(|path| Name::Path(path).open(libc::O_CREAT | libc::O_CLOEXEC).is_ok());
     if DEBUG.get() != 0 {
         check::start();

@@ -38,6 +38,7 @@ pub struct th_stats {
     /// Live and cached.
     pub reserved_bytes: u64,
     pub live_blocks: u64,
+    /// A resize that moves its block counts as an allocation and a free.
     pub allocations: u64,
     pub frees: u64,
     /// Allocations that were served from cached memory.
