@@ -371,6 +371,84 @@ typedef struct th_shared_pool_stats {
 typedef uint32_t th_receive_flags;
 
 /**
+ * What a `th_event` reports. Later versions may add values.
+ */
+typedef uint32_t th_event_kind;
+
+/**
+ * Something that happened to heap or device memory. Fields that its kind has no use for are 0.
+ * Later versions add fields; `size` says how many bytes there are.
+ */
+typedef struct th_event {
+  size_t size;
+  th_event_kind kind;
+  th_memory memory;
+  size_t address;
+  /**
+   * As the statistics count them, which is at least `requested`.
+   */
+  size_t bytes;
+  size_t requested;
+  size_t old_address;
+  size_t old_bytes;
+  /**
+   * The path of the thread's region, or "". It lives for ever.
+   */
+  const char *region;
+} th_event;
+
+/**
+ * What a `th_stats` describes. Later versions may add values.
+ */
+typedef uint32_t th_stats_source;
+
+/**
+ * The statistics of one source of memory. Set `size` to `sizeof(th_stats)`; later versions add
+ * fields. A figure that a source has no use for is 0.
+ */
+typedef struct th_stats {
+  size_t size;
+  th_stats_source source;
+  th_memory memory;
+  /**
+   * Cut off if it is longer.
+   */
+  char name[128];
+  uint64_t live_bytes;
+  /**
+   * The most that was live since the start or `th_stats_reset_peaks`. The heap's may be too high
+   * by what the threads' own caches held at the time. A pool's takes in its cached bytes.
+   */
+  uint64_t peak_bytes;
+  /**
+   * Free, and kept for reuse.
+   */
+  uint64_t cached_bytes;
+  /**
+   * Live and cached.
+   */
+  uint64_t reserved_bytes;
+  uint64_t live_blocks;
+  /**
+   * A resize that moves its block counts as an allocation and a free.
+   */
+  uint64_t allocations;
+  uint64_t frees;
+  /**
+   * Allocations that were served from cached memory.
+   */
+  uint64_t cache_hits;
+  /**
+   * Runs of a GC hook: for the heap all of them, and for a device those that it caused.
+   */
+  uint64_t gc_calls;
+  /**
+   * Requests that were refused. A device counts each try, before and after the GC hook.
+   */
+  uint64_t failures;
+} th_stats;
+
+/**
  * For `th_pool_new`. Zero is the default of every field but `size`.
  */
 typedef struct th_pool_options {
@@ -646,6 +724,58 @@ typedef struct th_allocator {
  * Holds the storage's descriptor, so that the tensor can be sent on. A pool's never can.
  */
 #define TH_RECEIVE_FORWARDABLE 1
+
+#define TH_EVENT_ALLOC 1
+
+#define TH_EVENT_FREE 2
+
+/**
+ * The block at `old_address` is now at `address`, which may be the same.
+ */
+#define TH_EVENT_RESIZE 3
+
+/**
+ * There was no memory for `requested` bytes.
+ */
+#define TH_EVENT_FAILURE 4
+
+#define TH_EVENT_GC_START 5
+
+/**
+ * It is missing if the GC hook did not return.
+ */
+#define TH_EVENT_GC_END 6
+
+#define TH_EVENT_REGION_PUSH 7
+
+#define TH_EVENT_REGION_POP 8
+
+/**
+ * `THHeapUpdate` added `bytes` to the count, or took `old_bytes` from it.
+ */
+#define TH_EVENT_HEAP_UPDATE 9
+
+#define TH_STATS_HEAP 0
+
+/**
+ * A tensor pool. Its buffers also count as live in the heap or device that they came from.
+ */
+#define TH_STATS_POOL 1
+
+/**
+ * All mappings of one kind: "file", "named", "anonymous" or "pool".
+ */
+#define TH_STATS_MAPPING 2
+
+/**
+ * The cache of a device, or of pinned or managed memory.
+ */
+#define TH_STATS_DEVICE 3
+
+/**
+ * What was allocated of one kind of memory while a region was the innermost.
+ */
+#define TH_STATS_REGION 4
 
 /**
  * The call succeeded.
@@ -1768,6 +1898,100 @@ void th_shared_trim(void);
  * later). It is static and must not be written. Thread-safe; cannot fail.
  */
 void *th_numpy_handler(void);
+
+/**
+ * Enters a region, to which this thread's heap and device allocations are charged until the
+ * matching `th_region_pop`. Regions nest, and are named by their paths, such as "train/forward".
+ * The label is copied. Thread-safe; fails if `label` is NULL or empty.
+ *
+ * A label that would make a path of over 1,000 bytes, or a 65,537th path, adds nothing to the
+ * region around it. While any region is open or has live blocks, the heap takes its slow path.
+ *
+ * # Safety
+ * `label` is NULL or a C string.
+ */
+th_status th_region_push(const char *label);
+
+/**
+ * Leaves this thread's innermost region. Its blocks stay charged to it until they are freed, on
+ * any thread. Thread-safe; fails if the thread is in no region.
+ */
+th_status th_region_pop(void);
+
+/**
+ * Sets the process's one callback on events; NULL removes it. While there is one, the heap takes
+ * its slow path. Thread-safe; cannot fail.
+ *
+ * The callback runs on the thread of the event, in the middle of the call that caused it. So it
+ * must return, and of this library may use only `th_alloc`, `th_realloc`, `th_free` and
+ * `th_heap_bytes`, on blocks of its own. It is not told of those calls.
+ *
+ * # Safety
+ * `callback` accepts `data` on any thread, until the calls that began before its removal end.
+ */
+void th_set_event_callback(void (*callback)(const struct th_event *event, void *data), void *data);
+
+/**
+ * The name of option number `index`, which is also its environment variable, or NULL past the
+ * last. It lives for ever. Thread-safe.
+ */
+const char *th_option_name(size_t index);
+
+/**
+ * Sets an option, with effect from now. `name` is as in "THALLOC_CACHE" or "cache", and `value` is
+ * what the environment would hold. An empty "trace" ends a recording. Thread-safe.
+ *
+ * Fails, and changes nothing, for an unknown name, a value that cannot be read, a trace file that
+ * cannot be written, and turning "debug" off.
+ *
+ * # Safety
+ * Each argument is NULL or a C string.
+ */
+th_status th_option_set(const char *name, const char *value);
+
+/**
+ * Writes an option's value, with sizes in bytes, as `th_stats_text` writes its text. `length`,
+ * which may be NULL, gets the length of the whole value. Thread-safe; fails for an unknown name.
+ *
+ * # Safety
+ * `name` is NULL or a C string, `buffer` is NULL or has `capacity` writable bytes, and `length` is
+ * NULL or writable.
+ */
+th_status th_option_get(const char *name, char *buffer, size_t capacity, size_t *length);
+
+/**
+ * Reads the statistics of source number `index`. 0 is the heap; count up until the status is
+ * `TH_ERR_OUT_OF_RANGE`. The numbers of the others change as pools, devices and regions come and
+ * go. `stats->size` becomes the bytes filled. Thread-safe, and exact while no other thread is in a
+ * call.
+ *
+ * # Safety
+ * `stats` must be NULL, or have its `size` set and be writable.
+ */
+th_status th_stats_get(size_t index, struct th_stats *stats);
+
+/**
+ * Writes a table of the sources that have been used. As `snprintf` does, it writes at most
+ * `capacity` bytes, the last of them zero, and returns the length of the whole text. Thread-safe;
+ * cannot fail.
+ *
+ * # Safety
+ * `buffer` is NULL or has `capacity` writable bytes.
+ */
+size_t th_stats_text(char *buffer, size_t capacity);
+
+/**
+ * As `th_stats_text`, as a JSON object whose "sources" have the fields of `th_stats`.
+ *
+ * # Safety
+ * `buffer` is NULL or has `capacity` writable bytes.
+ */
+size_t th_stats_json(char *buffer, size_t capacity);
+
+/**
+ * Makes the peak of every source start again from its live bytes. Thread-safe; cannot fail.
+ */
+void th_stats_reset_peaks(void);
 
 /**
  * Makes an empty pool. `name`, which is copied, and `options` may be NULL. The caller destroys

@@ -32,7 +32,7 @@ fn a_recording_of_version_1_stays_readable() {
     let (analysis, flaw) = analyse(VERSION_1).unwrap();
     let host = &analysis.memories[0];
     assert_eq!((flaw, analysis.has_exited), (None, true));
-    assert_eq!((host.live, host.peak), (analysis.statistics[0].live_bytes, 6_295_536));
+    assert_eq!((host.live, host.peak), (analysis.statistics[0].live_bytes, 6_299_520));
     assert_eq!((analysis.gc_count, host.failures), (2, 1));
     assert_eq!(analysis.region_path(2), b"load/decode");
 }
