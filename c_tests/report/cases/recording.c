@@ -78,6 +78,7 @@ static void allocate_in_child(void) {
 
 CASE(recording_and_checking_survive_forks_among_busy_threads) {
   pthread_t threads[2];
+  capture_stderr();
   CHECK_OK(th_option_set("trace", file_name));
   CHECK_OK(th_option_set("quarantine", "1M"));
   CHECK_OK(th_option_set("debug", "1"));
@@ -85,4 +86,5 @@ CASE(recording_and_checking_survive_forks_among_busy_threads) {
   for (int i = 0; i < 30; i++) CHECK_EQ(wait_for(start_child(allocate_in_child)), 0);
   is_done = true;
   for (int i = 0; i < 2; i++) pthread_join(threads[i], NULL);
+  CHECK_EQ(occurrences(captured_stderr(), "a block of"), 0);
 }
