@@ -35,6 +35,13 @@ CASE(stats_keep_the_counts_of_ended_threads) {
   CHECK_BETWEEN(stats.cache_hits, stats.allocations - 100, stats.allocations - 1);
 }
 
+CASE(stats_count_one_block_for_an_empty_tensor) {
+  THFloatTensor_free(THFloatTensor_newWithSize1d(4));
+  THFloatTensor_free(THFloatTensor_new());
+  CHECK_EQ(heap_stats().allocations, 5 + 1);
+  CHECK_EQ(heap_stats().frees, 5 + 1);
+}
+
 CASE(stats_count_a_failure_once_and_each_gc_call) {
   th_set_limit(MIB);
   th_set_gc_handler(do_nothing, NULL);

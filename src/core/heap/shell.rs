@@ -3,7 +3,7 @@
 
 use super::classes::{self, SHELL, SMALL_MAX};
 use super::local::ThreadCache;
-use super::{Attempt, acquire, central, pressure, release, threads, watch};
+use super::{Attempt, acquire, central, pressure, release, stats, threads, watch};
 use crate::abi::{RawStorage, RawTensor};
 use crate::error::Result;
 use crate::sys::malloc;
@@ -135,6 +135,7 @@ pub fn alloc_bare_tensor(attempt: Attempt) -> Result<*mut RawTensor> {
         super::free((&raw mut (*tensor).stride).replace(null_mut()).cast());
         super::free((&raw mut (*tensor).size).replace(null_mut()).cast());
     }
+    stats::uncount_pairs(2);
     Ok(tensor)
 }
 

@@ -72,6 +72,16 @@ pub(super) fn count_calls(allocations: u64, frees: u64) {
     }
 }
 
+/// Takes back the counts of blocks that were allocated and freed again inside one call.
+#[inline(always)]
+pub(super) fn uncount_pairs(pairs: u64) {
+    if let Some(cache) = ThreadCache::current() {
+        for calls in [&cache.allocs.calls, &cache.frees.calls] {
+            calls.store(calls.load(Relaxed).wrapping_sub(pairs), Relaxed);
+        }
+    }
+}
+
 pub(super) fn keep_counts_of(ended: &ThreadCache) {
     for (total, count) in OF_ENDED_THREADS.iter().zip(calls(ended)) {
         total.fetch_add(count, Relaxed);

@@ -16,8 +16,8 @@ mod thread;
 
 pub use own::{reserve, try_box, with_scratch};
 pub use process::{
-    ErrorOutput, address_limit, at_fork, coarse_millis, each_variable_name, environment, find_symbol,
-    is_privileged, physical_memory, warn,
+    ErrorOutput, address_limit, at_fork, coarse_millis, each_variable_name, environment,
+    find_symbol, is_privileged, physical_memory, warn,
 };
 pub use recording::{
     command_line, is_locked_by_another, monotonic_nanos, thread_id, unix_nanos, write_zeros,
