@@ -44,6 +44,28 @@ CASE(apply_visits_elements_in_row_major_order) {
   }
 }
 
+static long index_in(const THLongTensor *t, int dim, long position) {
+  for (int d = t->nDimension - 1; d > dim; d--) position /= t->size[d];
+  return position % t->size[dim];
+}
+
+CASE(apply_d_gives_the_index_in_a_dimension) {
+  for (int round = 0; round < ROUNDS; round++) {
+    THLongTensor *t = random_view(), *packed = THLongTensor_newClone(t);
+    THLongTensor *flat = THLongTensor_newWithSize1d(THLongTensor_nElement(t));
+    int dim = rand() % t->nDimension;
+    long one = 0, two = 0, three = 0;
+    TH_TENSOR_APPLY_D(long, t, dim, CHECK_EQ(*t_data, element(t, one));
+                      CHECK_EQ(*t_dimOffset, index_in(t, dim, one)); one++;);
+    TH_TENSOR_APPLY2_D(long, flat, long, packed, dim, *flat_data = *packed_dimOffset; two++;);
+    TH_TENSOR_APPLY3_D(long, t, long, packed, long, flat, dim, CHECK_EQ(*t_data, *packed_data);
+                       CHECK(*t_dimOffset == *flat_data && *packed_dimOffset == *flat_data);
+                       three++;);
+    CHECK(one == flat->size[0] && two == one && three == one);
+    THLongTensor_free(t), THLongTensor_free(packed), THLongTensor_free(flat);
+  }
+}
+
 CASE(apply_along_a_dimension_visits_each_line_once) {
   for (int round = 0; round < ROUNDS; round++) {
     THLongTensor *t = random_view(), *copy = THLongTensor_newClone(t);

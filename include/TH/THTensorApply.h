@@ -1,6 +1,8 @@
 /* TH_TENSOR_APPLY(type, t, code) runs the code once for each element of t, in row-major order, with
  * t_data pointing to it. APPLY2 and APPLY3 walk tensors with the same element count side by side.
  *
+ * The _D forms take a dimension before the code, and *t_dimOffset is the element's index in it.
+ *
  * The walk goes by runs: t_size elements, t_stride apart, of which t_i are done. The code may stop
  * the walk with break, or leave it by any jump, since nothing is allocated. t_counter is NULL, for
  * old code that frees it first. Names that end in an underscore are private. */
@@ -17,12 +19,14 @@ typedef struct {
   const long *size, *stride;
   int outer_dims;
   long count, runs_left_in_row, rows_done, offset;
+  /* For a _D form whose dimension lies outside the runs; otherwise all zero. */
+  long index, indices, runs_per_index, runs_at_index;
 } THWalk_;
 
-/* Takes as many of the last outer dimensions as make one evenly spaced line. */
-static inline THLine_ THWalk_takeLine_(THWalk_ *walk) {
+/* Takes as many of the last outer dimensions, back to first, as make one evenly spaced line. */
+static inline THLine_ THWalk_takeLine_(THWalk_ *walk, int first) {
   THLine_ line = {1, 1};
-  for (; walk->outer_dims > 0; walk->outer_dims--) {
+  for (; walk->outer_dims > first; walk->outer_dims--) {
     long size = walk->size[walk->outer_dims - 1], stride = walk->stride[walk->outer_dims - 1];
     if (line.size == 1) line.stride = stride;
     else if (size != 1 && stride != line.size * line.stride) break;
@@ -31,12 +35,20 @@ static inline THLine_ THWalk_takeLine_(THWalk_ *walk) {
   return line;
 }
 
-static inline THWalk_ THWalk_start_(const long *size, const long *stride, int dims) {
-  THWalk_ walk = {{1, 1}, {1, 1}, size, stride, dims, dims > 0, 0, 0, 0};
+/* The dimension apart, if there is such a one, shares its runs with no other. */
+static inline THWalk_ THWalk_start_(const long *size, const long *stride, int dims, int apart) {
+  THWalk_ walk = {{1, 1}, {1, 1}, size, stride, dims, dims > 0, 0, 0, 0, 0, 0, 0, 0};
   int dim;
   for (dim = 0; dim < dims; dim++) walk.count *= size[dim];
-  walk.run = THWalk_takeLine_(&walk);
-  walk.row = THWalk_takeLine_(&walk);
+  if (apart < 0 || apart >= dims - 1) {
+    walk.run = THWalk_takeLine_(&walk, apart >= 0 && apart < dims ? apart : 0);
+  } else {
+    walk.run = THWalk_takeLine_(&walk, apart + 1);
+    walk.indices = size[apart];
+    walk.runs_per_index = 1;
+    for (dim = apart + 1; dim < walk.outer_dims; dim++) walk.runs_per_index *= size[dim];
+  }
+  walk.row = THWalk_takeLine_(&walk, 0);
   walk.runs_left_in_row = walk.row.size;
   return walk;
 }
@@ -45,6 +57,10 @@ static inline THWalk_ THWalk_start_(const long *size, const long *stride, int di
 static inline int THWalk_next_(THWalk_ *walk) {
   long rest;
   int dim;
+  if (walk->indices > 0 && ++walk->runs_at_index == walk->runs_per_index) {
+    walk->runs_at_index = 0;
+    if (++walk->index == walk->indices) walk->index = 0;
+  }
   if (--walk->runs_left_in_row > 0) {
     walk->offset += walk->row.stride;
     return 1;
@@ -57,13 +73,14 @@ static inline int THWalk_next_(THWalk_ *walk) {
   return rest == 0;
 }
 
-#define TH_WALK_DECLARE_(type, t) \
-  THWalk_ t##_walk_ = THWalk_start_(t->size, t->stride, t->nDimension); \
+#define TH_WALK_DECLARE_(type, t, dim) \
+  THWalk_ t##_walk_ = THWalk_start_(t->size, t->stride, t->nDimension, dim); \
   long t##_n = t##_walk_.count, t##_size = t##_walk_.run.size, t##_stride = t##_walk_.run.stride; \
   long t##_i = 0, *t##_counter = NULL; \
+  long *t##_dimOffset = (dim) == t->nDimension - 1 ? &t##_i : &t##_walk_.index; \
   type *t##_first_ = t##_n > 0 ? t->storage->data + t->storageOffset : NULL; \
   type *t##_data = t##_first_; \
-  (void)t##_counter
+  (void)t##_counter, (void)t##_dimOffset
 
 #define TH_WALK_IN_RUN_(t) (t##_i < t##_size)
 #define TH_WALK_STEP_(t) t##_i++, t##_data += t##_stride
@@ -83,16 +100,16 @@ static inline int THWalk_next_(THWalk_ *walk) {
 #define TH_NAME_AND_SHAPE_(t) #t, t##_shape_.str
 #define TH_DESCRIBE_(t) THDescBuff t##_shape_ = _THSizeDesc(t->size, t->nDimension)
 
-#define TH_TENSOR_APPLY(type, t, ...) \
+#define TH_TENSOR_APPLY_D(type, t, dim, ...) \
   { \
-    TH_WALK_DECLARE_(type, t); \
+    TH_WALK_DECLARE_(type, t, dim); \
     TH_WALK_(t##_n, TH_WALK_IN_RUN_(t), (TH_WALK_STEP_(t)), TH_WALK_GOES_ON_(t), __VA_ARGS__) \
   }
 
-#define TH_TENSOR_APPLY2(a_type, a, b_type, b, ...) \
+#define TH_TENSOR_APPLY2_D(a_type, a, b_type, b, dim, ...) \
   { \
-    TH_WALK_DECLARE_(a_type, a); \
-    TH_WALK_DECLARE_(b_type, b); \
+    TH_WALK_DECLARE_(a_type, a, dim); \
+    TH_WALK_DECLARE_(b_type, b, dim); \
     if (a##_n != b##_n) { \
       TH_DESCRIBE_(a); \
       TH_DESCRIBE_(b); \
@@ -106,11 +123,11 @@ static inline int THWalk_next_(THWalk_ *walk) {
     } \
   }
 
-#define TH_TENSOR_APPLY3(a_type, a, b_type, b, c_type, c, ...) \
+#define TH_TENSOR_APPLY3_D(a_type, a, b_type, b, c_type, c, dim, ...) \
   { \
-    TH_WALK_DECLARE_(a_type, a); \
-    TH_WALK_DECLARE_(b_type, b); \
-    TH_WALK_DECLARE_(c_type, c); \
+    TH_WALK_DECLARE_(a_type, a, dim); \
+    TH_WALK_DECLARE_(b_type, b, dim); \
+    TH_WALK_DECLARE_(c_type, c, dim); \
     if (a##_n != b##_n || a##_n != c##_n) { \
       TH_DESCRIBE_(a); \
       TH_DESCRIBE_(b); \
@@ -125,5 +142,11 @@ static inline int THWalk_next_(THWalk_ *walk) {
                TH_WALK_GOES_ON_(a) && TH_WALK_GOES_ON_(b) && TH_WALK_GOES_ON_(c), __VA_ARGS__) \
     } \
   }
+
+#define TH_TENSOR_APPLY(type, t, ...) TH_TENSOR_APPLY_D(type, t, -1, __VA_ARGS__)
+#define TH_TENSOR_APPLY2(a_type, a, b_type, b, ...) \
+  TH_TENSOR_APPLY2_D(a_type, a, b_type, b, -1, __VA_ARGS__)
+#define TH_TENSOR_APPLY3(a_type, a, b_type, b, c_type, c, ...) \
+  TH_TENSOR_APPLY3_D(a_type, a, b_type, b, c_type, c, -1, __VA_ARGS__)
 
 #endif
