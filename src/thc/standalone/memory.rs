@@ -4,7 +4,7 @@
 
 use crate::abi::{DeviceAllocator, HostAllocator, Pointer, State};
 use crate::caching::api::{th_cuda_alloc_pinned, th_cuda_release};
-use crate::caching::{THCCachingAllocator_get, THCCachingHostAllocator_recordEvent};
+use crate::caching::{self, THCCachingAllocator_get, THCCachingHostAllocator_recordEvent};
 use crate::error::{Outcome, finish, last_native_error, native, refuse, runtime};
 use crate::host::*;
 use crate::state::{check_started, current_device};
@@ -45,7 +45,11 @@ unsafe extern "C-unwind" fn managed_block(_: Pointer, bytes: isize) -> Pointer {
 unsafe extern "C-unwind" fn wait_and_free(_: Pointer, block: Pointer) {
     if !block.is_null() {
         let waited = current_device().and_then(|device| native(th_cuda_synchronize_device(device)));
-        finish("THAllocator.free", waited.and_then(|()| native(th_cuda_release(block))));
+        let release = |()| {
+            let _recorded = caching::streams::take(block);
+            native(th_cuda_release(block))
+        };
+        finish("THAllocator.free", waited.and_then(release));
     }
 }
 

@@ -4,10 +4,11 @@
 //! The real storage is then grown to fit, and only after that does the tensor change.
 
 use crate::abi::*;
-use crate::error::{Failure, Outcome, refuse};
+use crate::error::{Failure, Outcome, refuse, zeroed};
 use crate::host::*;
-use crate::storage;
+use crate::{storage, tensor};
 use std::ffi::c_int;
+use std::mem::swap;
 use std::ptr::{dangling_mut, null, null_mut};
 
 /// It is not counted, and its elements are never touched.
@@ -53,8 +54,8 @@ impl Target {
         storage::retain(storage);
         let tensor = &mut *tensor;
         if new.dims > tensor.dims {
-            std::mem::swap(&mut tensor.size, &mut new.size);
-            std::mem::swap(&mut tensor.stride, &mut new.stride);
+            swap(&mut tensor.size, &mut new.size);
+            swap(&mut tensor.stride, &mut new.stride);
         } else if new.dims > 0 {
             tensor.size.copy_from(new.size, new.dims as usize);
             tensor.stride.copy_from(new.stride, new.dims as usize);
@@ -157,6 +158,26 @@ impl Target {
         self.place((*self.1).storage, (*self.1).offset, sizes, strides)
     }
 
+    /// As `resize`, for an empty tensor. It calls none of TH's functions, whose errors would jump
+    /// past a caller that has things to free. After a failure the tensor must be cleared.
+    pub unsafe fn pack(self, sizes: &[i64]) -> Outcome {
+        let Target(state, tensor, dtype) = self;
+        let dims = sizes.iter().take_while(|&&size| size > 0).count();
+        if dims == 0 {
+            return Ok(());
+        }
+        (*tensor).size = zeroed(dims)?;
+        (*tensor).stride = zeroed(dims)?;
+        let mut packed = 1;
+        for (dim, &size) in sizes[..dims].iter().enumerate().rev() {
+            (*(*tensor).size.add(dim), *(*tensor).stride.add(dim)) = (size, packed);
+            packed = size.saturating_mul(packed);
+        }
+        (*tensor).storage = storage::new(state, dtype, packed as isize)?;
+        (*tensor).dims = dims as c_int;
+        Ok(())
+    }
+
     pub unsafe fn resize_listed(
         self,
         sizes: *const HostStorage,
@@ -171,9 +192,8 @@ impl Target {
     }
 }
 
-/// Expands each source to the size that all broadcast to. If there is none, nothing changes.
+/// Expands each source to the size that all broadcast to. A failure changes none of them.
 pub unsafe fn expand_together(
-    state: *mut State,
     dtype: DType,
     (results, sources): (*mut *mut Tensor, *mut *mut Tensor),
     count: c_int,
@@ -196,11 +216,42 @@ pub unsafe fn expand_together(
             *size = own;
         }
     }
-    let sizes = &mut sizes[first..];
-    let list =
-        HostStorage { data: sizes.as_mut_ptr().cast(), size: sizes.len() as isize, rest: [0; 4] };
-    (0..count.max(0) as usize)
-        .try_for_each(|at| Target(state, *results.add(at), dtype).expand(*sources.add(at), &list))
+    let count = count.max(0) as usize;
+    let views = zeroed::<Tensor>(count)?;
+    let mut outcome =
+        (0..count).try_for_each(|at| broadcast(views.add(at), *sources.add(at), &sizes[first..]));
+    for at in (0..count).filter(|_| outcome.is_ok()) {
+        let (view, result) = (&mut *views.add(at), &mut **results.add(at));
+        swap(&mut view.size, &mut result.size);
+        swap(&mut view.stride, &mut result.stride);
+        swap(&mut view.storage, &mut result.storage);
+        (result.dims, result.offset) = (view.dims, view.offset);
+    }
+    for at in 0..count {
+        outcome = outcome.and(tensor::clear(&*views.add(at), dtype));
+    }
+    th_free(views.cast());
+    outcome
+}
+
+/// Fills in the zeroed `view` with `source`, repeated to `sizes`.
+unsafe fn broadcast(view: *mut Tensor, source: *const Tensor, sizes: &[i64]) -> Outcome {
+    (*view).size = zeroed(sizes.len())?;
+    (*view).stride = zeroed(sizes.len())?;
+    let (own_sizes, own_strides) = (*source).shape();
+    let mut own = own_sizes.iter().copied().zip(own_strides.iter().copied()).rev();
+    // As on the host, a new dimension of size one gets the stride that would pack it.
+    let mut packed = 1;
+    for (dim, &size) in sizes.iter().enumerate().rev() {
+        let (own_size, own_stride) = own.next().unwrap_or((1, packed));
+        let stride = if own_size == size { own_stride } else { 0 };
+        (*(*view).size.add(dim), *(*view).stride.add(dim)) = (size, stride);
+        packed = size.saturating_mul(stride);
+    }
+    storage::retain((*source).storage);
+    ((*view).storage, (*view).offset) = ((*source).storage, (*source).offset);
+    (*view).dims = sizes.len() as c_int;
+    Ok(())
 }
 
 pub const NO_STORAGE: *mut Storage = null_mut();

@@ -64,10 +64,14 @@ pub unsafe fn start(state: *mut State) -> Outcome {
             list.write(stream);
             Ok(list)
         });
-        (*resources.add(device)).streams = list.inspect_err(|_| release_tables(state))?;
-        (*state).devices += 1;
+        (*resources.add(device)).streams = list.inspect_err(|_| {
+            (*state).devices = device as c_int;
+            release_tables(state);
+        })?;
     }
     let state = &mut *state;
+    // Only now, as a GC hook may have jumped out of any step above.
+    state.devices = count;
     if state.device_allocator.is_null() {
         state.device_allocator = THCCachingAllocator_get().cast();
     }

@@ -149,7 +149,7 @@ pub unsafe fn set_current_number(state: *const State, index: c_int) -> Outcome {
     (0..(*state).devices).try_for_each(|on| set_current(state, on, numbered(state, on, index)?))
 }
 
-/// Gives every device `count` numbered streams. A failure keeps the numbers that all devices got.
+/// Gives every device `count` numbered streams.
 ///
 /// # Safety
 /// `state` is null or live, and no other thread uses it.
@@ -162,13 +162,13 @@ pub unsafe fn reserve(state: *mut State, count: c_int, non_blocking: c_int) -> O
         longer.copy_from(*list, known as usize + 1);
         th_free(list.replace(longer).cast());
     }
-    for index in known + 1..=count {
-        let slot = |device| (*list_of(device)).add(index as usize);
-        for device in devices.clone() {
-            let undo = |_: &_| (0..device).for_each(|made| release(*slot(made)));
-            *slot(device) = new(device, (non_blocking != 0).into(), 0).inspect_err(undo)?;
-        }
-        (*state).user_streams = index;
+    let slots = devices.flat_map(|device| {
+        (known + 1..=count).map(move |index| (device, (*list_of(device)).add(index as usize)))
+    });
+    for (made, (device, slot)) in slots.clone().enumerate() {
+        let undo = |_: &_| slots.clone().take(made).for_each(|(_, slot)| release(*slot));
+        *slot = new(device, (non_blocking != 0).into(), 0).inspect_err(undo)?;
     }
+    (*state).user_streams = known.max(count);
     Ok(())
 }

@@ -22,7 +22,7 @@ pub unsafe fn new(
     Ok(tensor)
 }
 
-unsafe fn clear(tensor: &Tensor, dtype: DType) -> Outcome {
+pub unsafe fn clear(tensor: &Tensor, dtype: DType) -> Outcome {
     free_arrays(tensor);
     storage::release(tensor.storage, dtype)
 }
@@ -33,7 +33,7 @@ pub unsafe fn new_clone(
     dtype: DType,
 ) -> Outcome<*mut Tensor> {
     new(state, dtype, |clone| {
-        clone.resize((*source).shape().0, &[])?;
+        clone.pack((*source).shape().0)?;
         copy(state, (clone.1, dtype), (source, dtype))
     })
 }

@@ -1,7 +1,8 @@
-//! The CUDA driver, found by cudarc on first use.
+//! The CUDA driver, loaded on first use.
 //!
-//! cudarc's own wrappers panic on a missing symbol and return a closed enum, which a newer
-//! driver's codes would not fit. So the entry points are looked up here, and return integers.
+//! Only the structs are cudarc's. Its loader aborts when memory is short, and prefers libcuda.so,
+//! which may be the toolkit's stub. Its wrappers panic on a missing symbol and return a closed enum,
+//! which a newer driver's codes would not fit.
 
 mod status;
 
@@ -27,10 +28,12 @@ macro_rules! driver {
         }
 
         impl Driver {
-            unsafe fn look_up() -> Driver {
-                let library = types::culib();
+            unsafe fn look_up(library: *mut c_void) -> Driver {
                 Driver {
-                    $($name: library.get(concat!($symbol, "\0").as_bytes()).ok().map(|f| *f),)+
+                    $($name: {
+                        let found = libc::dlsym(library, concat!($symbol, "\0").as_ptr().cast());
+                        (&raw const found).cast::<Option<_>>().read()
+                    },)+
                 }
             }
 
@@ -116,10 +119,11 @@ impl Driver {
     pub fn load() -> Result<Driver> {
         // SAFETY: a library called libcuda is trusted to be one, with cuda.h's signatures.
         unsafe {
-            if !types::is_culib_present() {
+            let library = libc::dlopen(c"libcuda.so.1".as_ptr(), libc::RTLD_LAZY);
+            if library.is_null() {
                 return fail!(NoDevice, "no device: the CUDA driver, libcuda.so.1, was not found");
             }
-            Ok(Driver::look_up())
+            Ok(Driver::look_up(library))
         }
     }
 
