@@ -164,11 +164,19 @@ unsafe fn destroy(storage: *mut RawStorage) {
 #[inline(never)]
 unsafe fn destroy_chain(mut storage: *mut RawStorage) {
     loop {
-        if (*storage).flag & FREEMEM != 0 {
-            allocator::call_free((*storage).allocator, (*storage).context, (*storage).data);
+        // A deleter may never return. A client's allocator may read the header, as TH lets it.
+        let RawStorage { data, flag, allocator, context, view, .. } = storage.read();
+        let ends_first = backing::is_backed(storage);
+        if ends_first {
+            heap::free(storage.cast());
         }
-        let parent = if (*storage).flag & VIEW != 0 { (*storage).view } else { null_mut() };
-        heap::free(storage.cast());
+        if flag & FREEMEM != 0 {
+            allocator::call_free(allocator, context, data);
+        }
+        if !ends_first {
+            heap::free(storage.cast());
+        }
+        let parent = if flag & VIEW != 0 { view } else { null_mut() };
         if !drops_last_reference(parent) {
             return;
         }

@@ -119,7 +119,9 @@ impl TraceFile {
 
 impl Drop for TraceFile {
     fn drop(&mut self) {
-        if self.is_still_ours() {
+        // A status that cannot be had for a passing reason must not leak the descriptor.
+        let is_ours = |status: file::Status| status.identity == self.identity;
+        if self.descriptor.status().map_or_else(|errno| errno != Errno(libc::EBADF), is_ours) {
             // SAFETY: the descriptor is not used again.
             unsafe { ManuallyDrop::drop(&mut self.descriptor) };
         }
