@@ -60,6 +60,16 @@ def test_each_process_gets_a_page_and_a_trace() -> None:
     assert len(os.listdir()) == 6 and summary()["command"].endswith("family")
 
 
+def test_stacks_are_taken_under_code_that_luajit_compiled() -> None:
+    loop = """
+        local ffi = require 'ffi'
+        ffi.cdef 'void *th_alloc(size_t); void th_free(void *); int th_region_push(const char *);'
+        ffi.C.th_region_push('from Lua')
+        for i = 1, 1000 do ffi.C.th_free(ffi.C.th_alloc(100)); ffi.C.th_alloc(1000) end"""
+    done = run(TOOL, "run", "--debug", "--report", "page.html", "--", "luajit", "-e", loop)
+    contains(done.stderr, "1000000 bytes leaked", "generated code", "from Lua")
+
+
 def test_an_install_with_a_space_in_its_path_works() -> None:
     for folder, file in (("bin", TOOL), ("lib", TOOL.with_name("libthalloc.so"))):
         Path("my tools", folder).mkdir(parents=True)

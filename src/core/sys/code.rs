@@ -19,19 +19,32 @@ unsafe extern "C" {
 pub struct Backtrace {
     frames: [usize; MAX_FRAMES],
     depth: usize,
+    /// The addresses of the last frame's module.
+    module: Range<usize>,
 }
 
 impl Backtrace {
+    /// It ends at the first frame of generated code.
     pub fn here() -> Backtrace {
+        const GO_ON: c_int = 0;
+        const STOP: c_int = 1;
         unsafe extern "C" fn step(context: *mut c_void, trace: *mut c_void) -> c_int {
             let trace = &mut *trace.cast::<Backtrace>();
-            if let Some(call) = _Unwind_GetIP(context).checked_sub(1) {
-                trace.frames[trace.depth] = call;
-                trace.depth += 1;
+            let Some(call) = _Unwind_GetIP(context).checked_sub(1) else { return STOP };
+            trace.frames[trace.depth] = call;
+            trace.depth += 1;
+            if !trace.module.contains(&call) {
+                let around = |module: &Module<'_>| {
+                    Some(module.addresses.clone()).filter(|all| all.contains(&call))
+                };
+                // LuaJIT registers its compiled code with no rule for leaving it, and the unwinder
+                // aborts if it tries.
+                let Some(module) = find_module(around) else { return STOP };
+                trace.module = module;
             }
-            c_int::from(trace.depth == MAX_FRAMES)
+            if trace.depth == MAX_FRAMES { STOP } else { GO_ON }
         }
-        let mut trace = Backtrace { frames: [0; MAX_FRAMES], depth: 0 };
+        let mut trace = Backtrace { frames: [0; MAX_FRAMES], depth: 0, module: 0..0 };
         // SAFETY: `step` gets the struct that it expects, and stops the walk when that is full.
         unsafe { _Unwind_Backtrace(step, (&raw mut trace).cast()) };
         trace
