@@ -1,6 +1,8 @@
 //! The atomics and locks that the library uses, in one place so that a model checker can
 //! replace them.
 
+pub mod napping;
+
 use crate::sys;
 use parking_lot::lock_api::{self, GuardNoSend, RawMutex};
 

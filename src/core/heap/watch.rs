@@ -3,20 +3,21 @@
 
 use super::acquire::{self, Acquired};
 use super::classes::SMALL_MAX;
+use super::local::ThreadCache;
 use super::{Attempt, checked, count, release, resize, shell};
 use crate::abi::RawTensor;
 use crate::error::Result;
 use crate::memory::Memory::Host;
 use crate::observe::{self, CHECKING, Event, RECORDING, Role, listener};
+use crate::sync::Relaxed;
 use crate::sys::malloc;
 use std::cell::Cell;
 
 /// Small calls between two records of the cached bytes.
-const CALLS_PER_LEVEL: u32 = 256;
+const CALLS_PER_LEVEL: u64 = 1024;
 
 thread_local! {
     static IS_MUTED: Cell<bool> = const { Cell::new(false) };
-    static CALLS: Cell<u32> = const { Cell::new(0) };
 }
 
 /// Whether a slow path must hand its call to this module.
@@ -45,8 +46,11 @@ fn is_checking() -> bool {
 /// Records the cached bytes, if a call on a block of `bytes` may have changed them much.
 #[inline(always)]
 pub fn record_level(bytes: usize) {
-    let calls = CALLS.replace(CALLS.get().wrapping_add(1));
-    if (bytes > SMALL_MAX || calls.is_multiple_of(CALLS_PER_LEVEL)) && observe::is_on(RECORDING) {
+    // The meters step by up to three.
+    let calls =
+        |cache: &ThreadCache| cache.allocs.calls.load(Relaxed) + cache.frees.calls.load(Relaxed);
+    let is_time = || ThreadCache::current().is_some_and(|cache| calls(cache) % CALLS_PER_LEVEL < 3);
+    if observe::is_on(RECORDING) && (bytes > SMALL_MAX || is_time()) {
         observe::note_cached(Host, count::cached_bytes());
     }
 }

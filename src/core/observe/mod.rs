@@ -15,7 +15,8 @@ pub use event::{Event, Kind, Role};
 
 use crate::config::{DEBUG, MARK, TRACE};
 use crate::memory::Memory;
-use crate::sync::{self, AtomicU32, Mutex, MutexGuard, Padded, Relaxed, SeqCst};
+use crate::sync::napping::{Mutex, MutexGuard};
+use crate::sync::{AtomicU32, Padded, Relaxed, SeqCst};
 use crate::sys::file::Name;
 
 /// The options have not been read yet, so any of the others may turn out to be on.
@@ -133,7 +134,7 @@ pub fn has_started() -> bool {
 }
 
 pub fn lock_for_fork() {
-    sync::hold_for_fork(&OBSERVER);
+    std::mem::forget(lock());
     listener::lock_for_fork();
 }
 

@@ -9,7 +9,6 @@ mod backend;
 mod blocks;
 mod freeing;
 mod growth;
-mod lock;
 mod ordering;
 mod packing;
 mod pool;
@@ -25,9 +24,9 @@ pub use watch::record_map;
 
 use crate::error::{Error, Result, Text};
 use crate::memory::Memory;
+use crate::sync::napping::{Mutex, MutexGuard};
 use crate::{error, fail, heap, observe};
 use growth::Miss;
-use lock::{Mutex, MutexGuard};
 use packing::Packing;
 use pool::{Class, Pool, SMALL};
 

@@ -1,5 +1,5 @@
-//! A cache's lock. Its holder wakes nobody, so unlocking is a plain store: that halves the atomic
-//! operations of a cached call. A waiter spins, and naps once the holder must be in the driver.
+//! A lock for short calls. Its holder wakes nobody, so unlocking is a plain store: that halves the
+//! atomic operations. A waiter spins, and naps once the holder must be in a driver or the kernel.
 
 use crate::sync::{Acquire, AtomicBool, Relaxed, Release};
 use parking_lot::lock_api::{self, GuardNoSend, RawMutex};
