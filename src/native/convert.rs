@@ -8,7 +8,7 @@ use thalloc_core::abi::{REFCOUNTED, RawStorage, RawTensor};
 use thalloc_core::dtype::DType;
 use thalloc_core::error::Result;
 use thalloc_core::storage::{self, refcount};
-use thalloc_core::{fail, tensor};
+use thalloc_core::{fail, pool, tensor};
 
 /// A struct that was built by hand with a count of zero would be freed with its first handle.
 fn check_counted(flag: u8, count: i32) -> Result<()> {
@@ -43,6 +43,7 @@ pub unsafe extern "C-unwind" fn th_storage_from_legacy(
         let dtype = DType::from_code(dtype)?;
         let raw = required("legacy", legacy)?.cast::<RawStorage>().as_ptr();
         check_counted((*raw).flag, refcount::get(&raw mut (*raw).refcount))?;
+        pool::expect_legacy_clients();
         storage::retain(raw);
         Ok((raw, dtype))
     })
@@ -66,6 +67,7 @@ pub unsafe extern "C-unwind" fn th_tensor_from_legacy(
         if !storage.is_null() {
             check_counted((*storage).flag, refcount::get(&raw mut (*storage).refcount))?;
         }
+        pool::expect_legacy_clients();
         tensor::retain(raw);
         Ok((raw, dtype))
     })
@@ -94,6 +96,7 @@ pub unsafe extern "C" fn th_storage_to_legacy(
         let (out, (raw, actual)) = (required("out", out)?, resolve(storage)?);
         check_dtype(actual, dtype)?;
         check_reachable_from_legacy(raw)?;
+        pool::expect_legacy_clients();
         storage::retain(raw);
         out.write(raw.cast());
         Ok(())
@@ -114,6 +117,7 @@ pub unsafe extern "C" fn th_tensor_to_legacy(
         let (out, (raw, actual)) = (required("out", out)?, resolve(tensor)?);
         check_dtype(actual, dtype)?;
         check_reachable_from_legacy((*raw).storage)?;
+        pool::expect_legacy_clients();
         tensor::retain(raw);
         out.write(raw.cast());
         Ok(())

@@ -191,6 +191,39 @@ CASE(pool_tensor_grows_inside_its_pool) {
   CHECK_EQ(pool_stats(pool).peak_bytes, 8192);
 }
 
+/* A mapping of its own shrinks without moving, so the address alone tells the pool nothing. */
+static th_tensor *acquire_and_shrink_by_hand(th_pool *pool, int64_t bytes) {
+  th_tensor *tensor = acquire(pool, bytes);
+  THByteTensor *legacy;
+  CHECK_OK(th_tensor_to_legacy(tensor, TH_DTYPE_BYTE, (void **)&legacy));
+  legacy->storage->data = THRealloc(legacy->storage->data, MIB);
+  legacy->storage->size = legacy->size[0] = MIB;
+  THByteTensor_free(legacy);
+  return tensor;
+}
+
+CASE(pool_notices_a_buffer_that_legacy_code_shrank_in_place) {
+  const int64_t bytes = 64 * MIB;
+  size_t before = th_heap_bytes();
+  th_pool *pool = POOL();
+  for (int turn = 0; turn < 100; turn++) /* enough to reach the fastest path */
+    CHECK_OK(th_pool_release(pool, acquire(pool, bytes)));
+  for (int way = 0; way < 3; way++) {
+    th_tensor *tensor = acquire_and_shrink_by_hand(pool, bytes);
+    th_tensor *view = way == 1 ? view_of(tensor) : NULL;
+    CHECK_FAILS(th_tensor_resize(tensor, SIZES(bytes)), TH_ERR_NOT_RESIZABLE, "was replaced");
+    if (way == 2) {
+      CHECK_OK(th_pool_detach(pool, tensor));
+      CHECK_OK(th_pool_adopt(pool, tensor));
+    }
+    CHECK_OK(th_pool_release(pool, tensor));
+    if (view) CHECK_OK(th_tensor_release(view));
+    CHECK_EQ(pool_stats(pool).idle_bytes + pool_stats(pool).busy_bytes, 0);
+  }
+  CHECK_OK(th_pool_destroy(pool));
+  CHECK_EQ(th_heap_bytes(), before);
+}
+
 CASE(pool_survives_what_legacy_code_does_to_its_tensors) {
   size_t before = th_heap_bytes();
   th_pool *pool = POOL();

@@ -11,7 +11,8 @@ use crate::error::Result;
 use crate::heap::{self, Attempt};
 use crate::memory::Memory;
 use crate::storage::{self, Backing, Context, transfer};
-use crate::sync::{Acquire, AtomicPtr, Release};
+use crate::sync::{Acquire, AtomicBool, AtomicPtr, Relaxed, Release};
+use crate::sys::malloc;
 use crate::{fail, source, sys};
 use std::ffi::c_void;
 use std::ptr::{self, null, null_mut};
@@ -79,8 +80,40 @@ pub unsafe fn set_pool(block: BlockPtr, pool: Option<&'static Pool>) {
 /// `block` is live.
 #[inline(always)]
 pub unsafe fn mark(block: BlockPtr, is_busy: bool) {
-    if sys::malloc::is_watched() && at(block).memory == Memory::Host {
+    if malloc::is_watched() && at(block).memory == Memory::Host {
         sys::sanitizer::set_usable(at(block).bytes.data.addr(), at(block).bytes.capacity, is_busy);
+    }
+}
+
+/// Until this is set, no legacy client can reach a buffer, and none needs to be measured.
+static HAS_MET_LEGACY: AtomicBool = AtomicBool::new(false);
+
+/// Comes before a handle and a legacy client first share a struct.
+pub fn expect_legacy_clients() {
+    if !HAS_MET_LEGACY.load(Relaxed) {
+        HAS_MET_LEGACY.store(true, Relaxed);
+    }
+}
+
+impl Block {
+    /// Whether a storage's `data` is still this buffer. A client's `THRealloc` may have shrunk it
+    /// without moving it. The `FASTEST` calls no function, and says no when it would have to.
+    ///
+    /// # Safety
+    /// `data` is that of the storage which owns this block.
+    #[inline(always)]
+    pub unsafe fn is_intact<const FASTEST: bool>(&self, data: *mut u8) -> bool {
+        let capacity = self.bytes.capacity;
+        if data != self.bytes.data {
+            false
+        } else if !HAS_MET_LEGACY.load(Relaxed) || self.memory != Memory::Host || data.is_null() {
+            true
+        } else if FASTEST {
+            // The hint overstates a mapping by one word.
+            malloc::is_glibc() && malloc::glibc_size_hint(data) >= capacity + malloc::GLIBC_HEADER
+        } else {
+            malloc::usable_size(data) >= capacity
+        }
     }
 }
 
@@ -151,7 +184,7 @@ impl Backing for Block {
     }
 
     unsafe fn resize(&mut self, data: *mut u8, bytes: usize) -> Result<*mut u8> {
-        if data != self.bytes.data {
+        if !self.is_intact::<false>(data) {
             return fail!(NotResizable, "the data of a pooled storage was replaced");
         }
         if (bytes > 0 && bytes <= self.bytes.capacity) || bytes == self.bytes.capacity {
@@ -174,7 +207,8 @@ impl Backing for Block {
     }
 
     unsafe fn release(&mut self, data: *mut u8) -> Option<Deleter> {
-        self.is_replaced = std::mem::replace(&mut self.bytes.data, data) != data;
+        self.is_replaced = !self.is_intact::<false>(data);
+        self.bytes.data = data;
         None
     }
 }

@@ -1,7 +1,7 @@
 //! Acquiring and releasing tensors.
 
 use super::bins::Bin;
-use super::block::{self, BlockPtr, Bytes};
+use super::block::{self, BlockPtr};
 use super::state::State;
 use super::{Pool, supply};
 use crate::abi::{FREEMEM, REFCOUNTED, RESIZABLE, RawStorage, RawTensor};
@@ -122,10 +122,14 @@ unsafe fn is_unshared(tensor: *mut RawTensor) -> bool {
 /// # Safety
 /// `storage` is null, or live with a reference that the caller owns.
 #[inline(always)]
-unsafe fn recyclable(pool: &Pool, storage: *mut RawStorage) -> Option<(BlockPtr, *const Bin)> {
+unsafe fn recyclable<const FASTEST: bool>(
+    pool: &Pool,
+    storage: *mut RawStorage,
+) -> Option<(BlockPtr, *const Bin)> {
     let block = block::of(storage).filter(|_| refcount::get(&raw mut (*storage).refcount) == 1)?;
-    let Bytes { data, bin, .. } = block::at(block).bytes;
-    let is_intact = (*storage).flag == PLAIN_STORAGE && (*storage).data == data;
+    let bin = block::at(block).bytes.bin;
+    let is_intact =
+        (*storage).flag == PLAIN_STORAGE && block::at(block).is_intact::<FASTEST>((*storage).data);
     let is_ours = block::pool(block).is_some_and(|owner| std::ptr::eq(owner, pool));
     (is_intact && is_ours && !bin.is_null()).then_some((block, bin))
 }
@@ -141,7 +145,7 @@ pub(super) fn end_loan(pool: &Pool, state: &mut State, loan: Loan) -> Leftover {
             return Leftover::Tensor(discard(state, loan));
         }
         let storage = (&raw mut (*tensor).storage).replace(null_mut());
-        let Some((block, bin)) = recyclable(pool, storage) else {
+        let Some((block, bin)) = recyclable::<false>(pool, storage) else {
             return Leftover::Storage(storage);
         };
         block::at(block).storage = storage;
@@ -160,7 +164,8 @@ pub fn release_unshared(token: Token, tensor: Token) -> Option<()> {
     unsafe {
         let tensor = Some(loan.tensor()).filter(|&tensor| is_unshared(tensor))?;
         let storage = (*tensor).storage;
-        let (block, bin) = recyclable(pool, storage).filter(|&(_, bin)| (*bin).is_listed())?;
+        let (block, bin) =
+            recyclable::<true>(pool, storage).filter(|&(_, bin)| (*bin).is_listed())?;
         ((*tensor).storage, block::at(block).storage) = (null_mut(), storage);
         state.bins.push_listed(bin, block);
     }

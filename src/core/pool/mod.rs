@@ -14,6 +14,7 @@ mod state;
 mod supply;
 mod transfer;
 
+pub use block::expect_legacy_clients;
 pub use lending::{acquire_idle, release, release_unshared, try_acquire};
 pub use registry::{reports, reset_peaks, start};
 pub use settings::{Policy, Settings};

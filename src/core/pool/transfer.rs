@@ -83,8 +83,8 @@ unsafe fn reusable_bytes(state: &State, storage: *mut RawStorage, dtype: DType) 
     let data = storage.as_ref().filter(|storage| storage.flag == PLAIN_STORAGE)?.data;
     let bytes = match block::of(storage) {
         Some(block) => {
-            let bytes = &(*block).backing.bytes;
-            (block::pool(block).is_none() && bytes.data == data).then_some(bytes.capacity)?
+            let is_free = block::pool(block).is_none() && (*block).backing.is_intact::<false>(data);
+            is_free.then_some((*block).backing.bytes.capacity)?
         }
         None if state.settings.memory != Memory::Host => dtype.bytes((*storage).size).ok()?,
         // Other resizable storages are files or have a client's allocator. A client may have
