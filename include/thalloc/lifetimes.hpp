@@ -45,7 +45,7 @@ class scratch {
   // Room for `count` objects, which are not constructed.
   template <class T>
   T *take(std::size_t count) {
-    if (count > SIZE_MAX / sizeof(T))
+    if (count > PTRDIFF_MAX / sizeof(T))
       throw error(TH_ERR_OVERFLOW, std::to_string(count) + " objects overflow the address space");
     constexpr std::size_t alignment = std::max<std::size_t>(alignof(T), TH_DEFAULT_ALIGNMENT);
     void *piece = th_scratch_take(handle(), count * sizeof(T), alignment);

@@ -200,6 +200,7 @@ CASE(cxx_containers_use_a_scratchpad) {
   pad.rewind(start);
   CHECK(pad.take<double>(1) == piece);
   CHECK_THROWS(pad.take<double>(SIZE_MAX / 4), TH_ERR_OVERFLOW, "overflow");
+  CHECK_THROWS(pad.take<char>(SIZE_MAX), TH_ERR_OVERFLOW, "overflow");
   CHECK(scratch_allocator<int>(pad) == scratch_allocator<char>(pad));
   CHECK(scratch_allocator<int>(pad) != scratch_allocator<int>(other));
 }
