@@ -1,16 +1,17 @@
 # Runs Cargo, and lays its results out under THALLOC_STAGE as they will be installed.
 
 set(THALLOC_STAGE "${PROJECT_BINARY_DIR}/stage")
-set(cargo_arguments --locked)
+set(THALLOC_CARGO_SELECTION --locked)
+set(build_options --target-dir "${THALLOC_CARGO_TARGET_DIR}")
 set(environment --unset=MAKEFLAGS "RUSTC=${THALLOC_RUSTC}")
 
 if(THALLOC_PROFILE STREQUAL "release")
-  list(APPEND cargo_arguments --release)
+  list(APPEND build_options --release)
 elseif(NOT THALLOC_PROFILE STREQUAL "debug")
   message(FATAL_ERROR "THALLOC_PROFILE is '${THALLOC_PROFILE}'; it can be release or debug.")
 endif()
 if(THALLOC_RUST_TARGET)
-  list(APPEND cargo_arguments --target "${THALLOC_RUST_TARGET}")
+  list(APPEND THALLOC_CARGO_SELECTION --target "${THALLOC_RUST_TARGET}")
   string(MAKE_C_IDENTIFIER "${THALLOC_RUST_TARGET}" triple)
   string(TOUPPER "${triple}" upper_triple)
   list(APPEND environment "CC_${triple}=${CMAKE_C_COMPILER}"
@@ -24,13 +25,15 @@ if(THALLOC_EXTRAS)
   list(APPEND THALLOC_SHARED_FILES libthalloc_thc.so libthalloc_thc_preload.so)
   list(APPEND products "${THALLOC_STAGE}/bin/thalloc")
 else()
-  list(APPEND cargo_arguments --package libthalloc)
+  list(APPEND THALLOC_CARGO_SELECTION --package libthalloc)
 endif()
 list(TRANSFORM THALLOC_SHARED_FILES PREPEND "${THALLOC_STAGE}/lib/")
 
+set(THALLOC_RUN_CARGO "${CMAKE_COMMAND}" -E env ${environment} "${THALLOC_CARGO}")
+set(THALLOC_RUN_BUILD ${THALLOC_RUN_CARGO} build ${THALLOC_CARGO_SELECTION} ${build_options})
+
 add_custom_target(thalloc_build ALL
-  COMMAND "${CMAKE_COMMAND}" -E env ${environment}
-    "${THALLOC_CARGO}" build ${cargo_arguments} --target-dir "${THALLOC_CARGO_TARGET_DIR}"
+  COMMAND ${THALLOC_RUN_BUILD}
   COMMAND "${CMAKE_COMMAND}"
     "-DBUILT=${THALLOC_CARGO_TARGET_DIR}/${THALLOC_RUST_TARGET}/${THALLOC_PROFILE}"
     "-DSTAGE=${THALLOC_STAGE}" "-DSHARED=${THALLOC_SHARED}" "-DEXTRAS=${THALLOC_EXTRAS}"

@@ -24,8 +24,28 @@ if(THALLOC_IS_TOP_LEVEL)
 endif()
 install(FILES LICENSE-APACHE LICENSE-MIT DESTINATION "${doc_dir}")
 
-set(package_dir "${CMAKE_INSTALL_LIBDIR}/cmake/thalloc")
 set(generated "${PROJECT_BINARY_DIR}/package")
+set(notices "${generated}/THIRD-PARTY-NOTICES")
+add_custom_command(OUTPUT "${notices}"
+  COMMAND ${THALLOC_RUN_CARGO} tree ${THALLOC_CARGO_SELECTION} --edges normal,no-proc-macro
+    --prefix none --color never --format "{p} {l}" > "${generated}/linked.txt"
+  COMMAND ${THALLOC_RUN_BUILD} --quiet --message-format json > "${generated}/built.json"
+  COMMAND "${CMAKE_COMMAND}" "-DLINKED=${generated}/linked.txt" "-DBUILT=${generated}/built.json"
+    "-DOUTPUT=${notices}" -P "${PROJECT_SOURCE_DIR}/cmake/Notices.cmake"
+  DEPENDS thalloc_build Cargo.lock cmake/Notices.cmake
+  WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"
+  COMMENT "Collecting the licences of thalloc's crates"
+  VERBATIM)
+add_custom_target(thalloc_notices ALL DEPENDS "${notices}")
+install(FILES "${notices}" DESTINATION "${doc_dir}")
+
+# Rust's own notice for its standard library. Some distributions' toolchains lack it.
+execute_process(COMMAND "${THALLOC_RUSTC}" --print sysroot WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"
+  OUTPUT_VARIABLE sysroot OUTPUT_STRIP_TRAILING_WHITESPACE)
+install(FILES "${sysroot}/share/doc/rust/COPYRIGHT-library.html" DESTINATION "${doc_dir}"
+  RENAME THIRD-PARTY-NOTICES-rust.html OPTIONAL)
+
+set(package_dir "${CMAKE_INSTALL_LIBDIR}/cmake/thalloc")
 configure_package_config_file(cmake/thallocConfig.cmake.in "${generated}/thallocConfig.cmake"
   INSTALL_DESTINATION "${package_dir}"
   PATH_VARS CMAKE_INSTALL_BINDIR CMAKE_INSTALL_LIBDIR CMAKE_INSTALL_INCLUDEDIR)

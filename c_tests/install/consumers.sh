@@ -76,6 +76,15 @@ tool_preloads_the_installed_library() {
   grep -F "$prefix/lib/libthalloc.so" "$scratch/maps"
 }
 
+# The program finds the library only because the tool preloads it.
+tool_records_reports_and_replays() {
+  with_pkg_config thalloc cc "$examples/network.c" -o "$scratch/network"
+  "$prefix/bin/thalloc" run --trace network.trace -- "$scratch/network" 1
+  "$prefix/bin/thalloc" report network.trace --output network.html
+  grep -F '<svg' network.html >/dev/null
+  "$prefix/bin/thalloc" replay network.trace
+}
+
 demo_runs_from_the_archive() {
   with_pkg_config thalloc-th cc -O2 -Wall -Wextra -Werror "$examples/demo.c" -o "$scratch/demo"
   LD_LIBRARY_PATH=$prefix/lib "$scratch/demo" >"$scratch/demo.txt"

@@ -51,6 +51,21 @@ one_version_reaches_everything() {
   grep -Fx "#define THALLOC_VERSION \"$version\"" "$prefix/include/thalloc.h"
 }
 
+# The crates are those whose source paths the binaries hold, so that this does not rest on Cargo's list.
+install_has_the_licence_of_each_linked_crate() {
+  local notices=$prefix/share/doc/thalloc/THIRD-PARTY-NOTICES folder crate
+  { grep -aohE '/[[:graph:]]*/registry/src/[^/]+/[[:alnum:]_-]+-[0-9][[:alnum:].+-]*/' \
+    "$prefix/bin/thalloc" "$prefix"/lib/*.so || true; } | sed -E 's|.*/registry/||' | sort -u >"$scratch/crates"
+  grep /clap_builder- "$scratch/crates"
+  while read -r folder; do
+    crate=$(basename "$folder")
+    grep -F "======== ${crate%-*} ${crate##*-}: " "$notices"
+    cat "${CARGO_HOME:-$HOME/.cargo}/registry/$folder"LICEN* | tr -d '\r' |
+      { grep -vxFf "$notices" || true; } | none "$crate lacks"
+  done <"$scratch/crates"
+  sed -nE '/^======== (thalloc|libthalloc|cbindgen|syn) /p' "$notices" | none "not a linked crate"
+}
+
 documented_symbols() {
   cat "$root/c_tests/abi/th-symbols.txt"
   sed -nE 's/^### (th_\w+)$/\1/p' "$root/docs/api.md"

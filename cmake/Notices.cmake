@@ -1,0 +1,52 @@
+# A script: writes to OUTPUT the licence files of the crates that the binaries contain.
+# LINKED is `cargo tree`'s list of them, and BUILT has Cargo's messages, which say where each lies.
+cmake_minimum_required(VERSION 3.16...3.31)
+
+function(find_licence_files name version)
+  string(FIND "${built}" "#${name}@${version}\"" start)
+  if(start GREATER_EQUAL 0)
+    string(SUBSTRING "${built}" ${start} 8192 record)
+  endif()
+  if(NOT record MATCHES "\"manifest_path\":\"([^\"]*)/Cargo.toml\"")
+    message(FATAL_ERROR "Cargo did not say where ${name} ${version} is.")
+  endif()
+  set(folder "${CMAKE_MATCH_1}")
+  string(REGEX REPLACE "[][*?]" "[\\0]" pattern "${folder}")
+  file(GLOB_RECURSE files RELATIVE "${folder}" "${pattern}/*")
+  list(FILTER files INCLUDE REGEX "^([Ll][Ii][Cc][Ee][Nn][CcSs]|UNLICENSE|COPY|NOTICE)")
+  if(NOT files)
+    message(FATAL_ERROR "${name} ${version} has no licence file in ${folder}.")
+  endif()
+  set(folder "${folder}" PARENT_SCOPE)
+  set(files "${files}" PARENT_SCOPE)
+endfunction()
+
+file(READ "${BUILT}" built)
+file(READ "${LINKED}" crates)
+string(REGEX REPLACE "[^\n]* \\(/[^\n]*" "" crates "${crates}") # thalloc's own are listed with a path
+string(REPLACE " (*)" "" crates "${crates}")
+string(REGEX MATCHALL "[^\n]+" crates "${crates}")
+list(REMOVE_DUPLICATES crates)
+list(SORT crates)
+
+set(notices [[
+thalloc's libraries and tool contain code from the Rust crates below, and from Rust's standard
+library, which is by The Rust Project Developers, under MIT OR Apache-2.0.
+]])
+foreach(crate IN LISTS crates)
+  string(REGEX MATCH "^([^ ]+) v([^ ]+) ?(.*)" whole "${crate}")
+  set(name "${CMAKE_MATCH_1}")
+  string(APPEND notices "\n======== ${name} ${CMAKE_MATCH_2}: ${CMAKE_MATCH_3}\n")
+  find_licence_files("${name}" "${CMAKE_MATCH_2}")
+  foreach(file IN LISTS files)
+    file(READ "${folder}/${file}" text)
+    string(SHA1 digest "${text}")
+    if(DEFINED first_${digest})
+      string(APPEND notices "\n-------- ${file}: the same as ${first_${digest}}\n")
+    else()
+      set(first_${digest} "${name}'s ${file}")
+      string(APPEND notices "\n-------- ${file}\n\n${text}")
+    endif()
+  endforeach()
+endforeach()
+file(WRITE "${OUTPUT}" "${notices}")
