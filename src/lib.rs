@@ -5,13 +5,18 @@ mod native;
 
 /// A panic is a bug in this library. It must not unwind into C, and it cannot be caught, since
 /// `catch_unwind` would also stop the exceptions that error handlers throw.
-extern "C" fn abort_on_panic() {
+fn abort_on_panic() {
     std::panic::set_hook(Box::new(|panic| {
         thalloc_core::sys::warn(format_args!("internal error: {panic}"));
         std::process::abort();
     }));
 }
 
+extern "C" fn on_load() {
+    abort_on_panic();
+    thalloc_core::sys::survey_process();
+}
+
 #[used]
 #[unsafe(link_section = ".init_array")]
-static ON_LOAD: extern "C" fn() = abort_on_panic;
+static ON_LOAD: extern "C" fn() = on_load;

@@ -3,6 +3,7 @@
 #include "harness.h"
 
 #include <TH/TH.h>
+#include <thalloc.h>
 
 CASE(non_pie_default_allocator_has_one_address) {
   CHECK(THFloatStorage_new()->allocator == &THDefaultAllocator);
@@ -75,4 +76,17 @@ CASE(non_pie_patched_map_allocator_is_called) {
   THByteStorage_free(THByteStorage_newWithMapping(file_name, 4, 0));
   CHECK_EQ(mallocs, 1);
   CHECK_EQ(frees, 1);
+}
+
+CASE(non_pie_program_that_takes_the_address_of_malloc_gets_memory_back) {
+  void *(*volatile allocate)(size_t) = malloc;
+  static void *blocks[30000];
+  free(allocate(1));
+  long start = resident_bytes();
+  for (size_t i = 0; i < COUNT_OF(blocks); i++) memset(blocks[i] = th_alloc(3000), 1, 3000);
+  CHECK_AT_LEAST(resident_bytes() - start, 80 * MIB);
+  for (size_t i = 0; i < COUNT_OF(blocks); i++)
+    if (i % 1000 != 999) th_free(blocks[i]); /* so that the heap cannot just shrink */
+  th_trim();
+  CHECK_AT_MOST(resident_bytes() - start, 16 * MIB);
 }

@@ -1,6 +1,7 @@
 /* Fork and exit. */
 #include "heap.h"
 
+#include <dlfcn.h>
 #include <stdatomic.h>
 
 static atomic_bool stopping;
@@ -53,6 +54,13 @@ CASE(process_forks_while_other_threads_use_the_heap) {
   for (int i = 0; i < 150; i++) CHECK_EQ(wait_for(start_child(use_the_heap_and_exit)), 0);
   stopping = true;
   for (size_t i = 0; i < COUNT_OF(bodies); i++) pthread_join(threads[i], NULL);
+}
+
+CASE(process_keeps_its_dlerror_across_the_first_call) {
+  CHECK(dlerror() == NULL);
+  CHECK(dlopen("./absent.so", RTLD_NOW) == NULL);
+  th_free(touched(100));
+  CHECK_CONTAINS(dlerror(), "absent.so");
 }
 
 static void *kept_until_exit;

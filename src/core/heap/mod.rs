@@ -52,8 +52,7 @@ pub const WIDE_ALIGNMENT: usize = 64;
 pub fn start() {
     extern "C" fn initialise() {
         config::load();
-        malloc::identify();
-        sys::watch_for_threads();
+        sys::survey_process();
         classes::build();
         sys::at_fork(lock_all, unlock_all, begin_child);
         observe::start();

@@ -19,7 +19,7 @@ const CHUNK_FLAGS: usize = 7;
 const CHUNK_IS_MAPPED: usize = 2;
 
 /// Finds out whose `malloc` this is. Until then every function here takes its portable path.
-pub fn identify() {
+pub(super) fn identify() {
     let watched = is_under_valgrind() || find_symbol(c"__asan_init").is_some();
     if watched {
         super::sanitizer::find();
@@ -53,8 +53,27 @@ fn comes_from_glibc() -> bool {
     };
     let Some(glibc) = find_symbol(c"gnu_get_libc_version") else { return false };
     let glibc = owner(glibc.as_ptr());
-    let functions = [libc::malloc as *const c_void, libc::malloc_usable_size as *const c_void];
-    glibc.is_some() && functions.into_iter().all(|function| owner(function) == glibc)
+    let (malloc, measure) = (libc::malloc as *const c_void, libc::malloc_usable_size as _);
+    glibc.is_some() && owner(measure) == glibc && (owner(malloc) == glibc || is_stub(malloc))
+}
+
+/// A program that is not position-independent, such as Debian's Python, gives every library its own
+/// stub as the address of a function that it does not define.
+#[cfg(target_env = "gnu")]
+fn is_stub(function: *const c_void) -> bool {
+    const RTLD_DL_SYMENT: i32 = 1;
+    const UNDEFINED: u16 = 0;
+    let (mut info, mut symbol) = (MaybeUninit::uninit(), null_mut());
+    // SAFETY: `dladdr1` fills `info` in, and sets `symbol` to null or an entry of a symbol table.
+    unsafe {
+        libc::dladdr1(function, info.as_mut_ptr(), &mut symbol, RTLD_DL_SYMENT) != 0
+            && symbol.cast::<libc::Elf64_Sym>().as_ref().is_some_and(|it| it.st_shndx == UNDEFINED)
+    }
+}
+
+#[cfg(not(target_env = "gnu"))]
+fn is_stub(_: *const c_void) -> bool {
+    false
 }
 
 fn size_words_agree() -> bool {

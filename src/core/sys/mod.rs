@@ -23,6 +23,16 @@ pub use recording::{
     command_line, is_locked_by_another, monotonic_nanos, thread_id, unix_nanos, write_zeros,
 };
 pub use slot::{fast_slot, set_fast_slot};
-pub use thread::{
-    ExitHook, futex_wait, futex_wake, is_single_threaded, prefetch, watch_for_threads,
-};
+pub use thread::{ExitHook, futex_wait, futex_wake, is_single_threaded, prefetch};
+
+/// Asks the dynamic loader what the heap needs to know, once. That is best done at load time: it
+/// takes the loader's lock, which `dlopen` holds while a constructor waits for a thread, and it
+/// resets `dlerror`.
+pub fn survey_process() {
+    extern "C" fn survey() {
+        malloc::identify();
+        thread::watch_for_threads();
+    }
+    static SURVEYED: crate::sync::Once = crate::sync::Once::new();
+    SURVEYED.call(survey);
+}

@@ -56,8 +56,12 @@ pub fn is_privileged() -> bool {
 
 /// Looks a symbol up in the process's global scope.
 pub fn find_symbol(name: &CStr) -> Option<NonNull<c_void>> {
-    // SAFETY: `name` is a C string.
-    NonNull::new(unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) })
+    // SAFETY: `name` is a C string. `dlerror` clears a miss, which the program must not see.
+    unsafe {
+        let symbol = NonNull::new(libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()));
+        libc::dlerror();
+        symbol
+    }
 }
 
 /// The process's limit on address space, if it has one.

@@ -42,7 +42,7 @@ static UNKNOWN: AtomicU8 = AtomicU8::new(0);
 static SINGLE_THREADED: AtomicPtr<AtomicU8> = AtomicPtr::new((&raw const UNKNOWN).cast_mut());
 
 /// Finds the flag that glibc, from 2.32, clears before the process gets its second thread.
-pub fn watch_for_threads() {
+pub(super) fn watch_for_threads() {
     if let Some(flag) = super::find_symbol(c"__libc_single_threaded") {
         SINGLE_THREADED.store(flag.as_ptr().cast(), Relaxed);
     }
