@@ -154,6 +154,15 @@ CASE(file_that_cannot_be_mapped_is_not_grown_or_created) {
   check_file("abcd", 4);
 }
 
+CASE(file_behind_a_link_is_created_only_by_a_call_that_succeeds) {
+  CHECK(chdir(case_directory) == 0 && symlink("target", file_name) == 0);
+  allow_only(64 * MIB);
+  CHECK_FAILS(try_map(GROWING, 0, GIB), TH_ERR_NO_MEMORY, "ENOMEM");
+  CHECK(access("target", F_OK) != 0);
+  CHECK_OK(try_map(GROWING, 0, 4));
+  CHECK_EQ(status_of("target").st_size, 4);
+}
+
 CASE(file_empty_and_larger_than_memory) {
   write_file("", 0);
   for (th_map_flags mode = 0; mode < 3; mode++) {

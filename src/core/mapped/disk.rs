@@ -2,7 +2,7 @@
 
 use super::failed;
 use crate::error::{Errno, Result};
-use crate::sys::file::{Descriptor, Name, Status, SysResult, file_size_limit};
+use crate::sys::file::{Descriptor, Name, Status, SysResult, absolute_path, file_size_limit};
 use std::ffi::c_int;
 use std::fmt;
 use std::ops::Range;
@@ -19,26 +19,34 @@ impl Creation<'_> {
 
 impl Drop for Creation<'_> {
     fn drop(&mut self) {
-        let _ = self.0.map(Name::unlink);
+        let _ = match self.0 {
+            // A link was there before; only the file that it leads to is new.
+            Some(Name::Path(path)) => {
+                let mut buffer = [0; libc::PATH_MAX as usize];
+                Name::Path(absolute_path(path, &mut buffer).unwrap_or(path)).unlink()
+            }
+            name => name.map_or(Ok(()), Name::unlink),
+        };
     }
 }
 
 /// `open`, which also learns whether it created the file.
 pub fn open(name: Name<'_>, flags: c_int) -> SysResult<(Descriptor, Creation<'_>)> {
-    if flags & libc::O_CREAT != 0 {
-        if flags & libc::O_EXCL == 0 {
-            match name.open(flags & !libc::O_CREAT) {
-                Err(Errno(libc::ENOENT)) => {}
-                existing => return Ok((existing?, Creation(None))),
-            }
-        }
-        match name.open(flags | libc::O_EXCL) {
-            // Another process was first, or the name is a link to a file yet to be made.
-            Err(Errno(libc::EEXIST)) if flags & libc::O_EXCL == 0 => {}
-            created => return Ok((created?, Creation(Some(name)))),
-        }
+    let existing = || name.open(flags & !libc::O_CREAT).map(|file| (file, Creation(None)));
+    let create = |flags| name.open(flags).map(|file| (file, Creation(Some(name))));
+    if flags & libc::O_CREAT == 0 {
+        return existing();
     }
-    Ok((name.open(flags)?, Creation(None)))
+    if flags & libc::O_EXCL != 0 {
+        return create(flags);
+    }
+    let unless = |expected, errno: Errno| if errno.0 == expected { Ok(()) } else { Err(errno) };
+    existing()
+        .or_else(|errno| unless(libc::ENOENT, errno).and_then(|()| create(flags | libc::O_EXCL)))
+        // Another process was first,
+        .or_else(|errno| unless(libc::EEXIST, errno).and_then(|()| existing()))
+        // or the name is a link to a file yet to be made.
+        .or_else(|errno| unless(libc::ENOENT, errno).and_then(|()| create(flags)))
 }
 
 /// Fails, with the errno that says why, for anything but a regular file.
