@@ -92,6 +92,18 @@ CASE(message_of_the_wrong_length_is_refused) {
   check_refused(two, 0, &fd, 1, TH_ERR_INVALID, "truncated");
 }
 
+CASE(message_of_no_bytes_is_not_the_end_of_the_stream) {
+  const int types[] = {SOCK_DGRAM, SOCK_SEQPACKET};
+  th_tensor *tensor;
+  for (int i = 0; i < 2; i++) {
+    connect_ends(types[i]);
+    CHECK(send(here, "", 0, 0) == 0);
+    CHECK_FAILS(th_shared_receive(there, 0, &tensor), TH_ERR_INVALID, "truncated");
+  }
+  CHECK(shutdown(here, SHUT_WR) == 0);
+  CHECK_FAILS(th_shared_receive(there, 0, &tensor), TH_ERR_CLOSED, "closed");
+}
+
 CASE(message_with_bad_fields_is_refused) {
   connect_ends(SOCK_STREAM);
   int fd = memfd(4096, F_SEAL_SHRINK);

@@ -51,7 +51,9 @@ pub fn receive(socket: c_int, forwardable: bool) -> Result<(SharedBytes, Layout)
         .and_then(|()| socket::receive(socket, &mut buffer))
         .map_err(failed!("unable to receive on descriptor {socket}"))
         .and_then(|received| match (received.length, received.files) {
-            (0, 0) => fail!(Closed, "the other end of descriptor {socket} has closed"),
+            (0, 0) if socket::has_ended(socket) => {
+                fail!(Closed, "the other end of descriptor {socket} has closed")
+            }
             _ => Ok(received),
         })
         .inspect_err(|_| super::pool::forget_departed())?;

@@ -88,6 +88,13 @@ fn has_unread_messages(socket: c_int) -> bool {
     unsafe { libc::ioctl(socket, libc::TIOCOUTQ, &raw mut bytes) == 0 && bytes > 0 }
 }
 
+/// Whether nothing more will arrive. Only this tells the end from an empty datagram.
+pub fn has_ended(socket: c_int) -> bool {
+    let mut watched = libc::pollfd { fd: socket, events: libc::POLLRDHUP, revents: 0 };
+    // SAFETY: the call reads and writes that one struct.
+    retry(|| unsafe { libc::poll(&mut watched, 1, 0) }) != Ok(0)
+}
+
 pub struct Received {
     /// The length of the message, which for a datagram may exceed that of the buffer.
     pub length: usize,
