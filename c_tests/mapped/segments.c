@@ -2,7 +2,7 @@
 #include "support.h"
 
 #include <sys/inotify.h>
-#include <sys/sysinfo.h>
+#include <sys/mount.h>
 
 static const int socket_types[] = {SOCK_STREAM, SOCK_SEQPACKET, SOCK_DGRAM};
 
@@ -210,20 +210,21 @@ CASE(segment_larger_than_memory_is_refused_at_the_call) {
   CHECK(storage == NULL && open_descriptors() == descriptors);
 }
 
-static bool has_free_swap(void) {
-  struct sysinfo system;
-  return sysinfo(&system) == 0 && system.freeswap > 0;
+/* Stands in for the files of a control group and of a machine, so the usage never changes. */
+static void enter_container(long free_swap) {
+  mount_small("/sys/fs/cgroup", MIB);
+  CHECK(chdir("/sys/fs/cgroup") == 0 && mkdir("memory", 0700) == 0);
+  write_text("meminfo", "MemAvailable: %ld kB\nSwapFree: %ld kB\n", 8 * GIB >> 10, free_swap >> 10);
+  if (mount("meminfo", "/proc/meminfo", NULL, MS_BIND, NULL))
+    skip("cannot stand in for /proc/meminfo: %s", strerror(errno));
 }
 
-/* The files of a control group are stood in for, so the usage that they give never changes. */
 CASE(segment_that_would_pass_a_container_limit_is_refused) {
   th_shared_pool *pool = new_pool(0, 0);
   th_storage *storage;
-  mount_small("/sys/fs/cgroup", MIB);
-  CHECK(chdir("/sys/fs/cgroup") == 0 && mkdir("memory", 0700) == 0);
+  enter_container(0);
   const char *versions[][3] = {{"memory.max", "memory.stat", ""},
                                {"memory/memory.limit_in_bytes", "memory/memory.stat", "total_"}};
-  if (has_free_swap()) skip("swap would make room");
   for (int v = 0; v < 2; v++) {
     const char *limit = versions[v][0], *usage = versions[v][1], *prefix = versions[v][2];
     write_text(limit, "%ld\n", GIB);
@@ -240,6 +241,24 @@ CASE(segment_that_would_pass_a_container_limit_is_refused) {
     CHECK_MESSAGE("No space");
     write_text(limit, "max\n");
     CHECK_OK(th_shared_storage_new(TH_DTYPE_BYTE, 64 * MIB, &storage));
+  }
+}
+
+CASE(segment_counts_only_the_swap_that_its_container_may_use) {
+  th_storage *storage;
+  enter_container(8 * GIB);
+  const char *versions[][2] = {
+      {"memory.max", "memory.swap.max"},
+      {"memory/memory.limit_in_bytes", "memory/memory.memsw.limit_in_bytes"}};
+  write_text("memory.swap.current", "%ld\n", 100 * MIB);
+  write_text("memory/memory.stat", "total_swap %ld\n", 100 * MIB);
+  for (int v = 0; v < 2; v++) {
+    write_text(versions[v][0], "%ld\n", 20 * MIB);
+    CHECK_OK(th_shared_storage_new(TH_DTYPE_BYTE, 40 * MIB, &storage));
+    write_text(versions[v][1], "%ld\n", 130 * MIB);
+    CHECK_FAILS(th_shared_storage_new(TH_DTYPE_BYTE, 40 * MIB, &storage), TH_ERR_NO_SPACE,
+                "ENOSPC");
+    CHECK(unlink(versions[v][0]) == 0 && unlink(versions[v][1]) == 0);
   }
 }
 

@@ -6,39 +6,31 @@ use std::fmt;
 
 const GROUPS: &str = "/sys/fs/cgroup";
 
-/// An upper bound, if the system says. It counts page cache as free, and all of the swap.
+/// An upper bound, if the system says. It counts page cache as free, and all swap that may be used.
 pub fn available_memory() -> Option<u64> {
     let system = KernelFile::read(format_args!("/proc/meminfo"))?;
-    let free = system.number("MemAvailable:")?.saturating_mul(1024);
-    let swap = system.number("SwapFree:")?.saturating_mul(1024);
-    let groups = [room_in_unified_groups(), room_in_version_1_group()];
-    Some(groups.into_iter().flatten().fold(free, u64::min).saturating_add(swap))
-}
-
-/// The least room in the process's group and those above it.
-fn room_in_unified_groups() -> Option<u64> {
+    let mut memory = system.number("MemAvailable:")?.saturating_mul(1024);
+    let mut swap = system.number("SwapFree:")?.saturating_mul(1024);
     let membership = KernelFile::read(format_args!("/proc/self/cgroup"));
     let path = membership.as_ref().and_then(|file| file.field("0::")).unwrap_or("");
     let ancestors = path.match_indices('/').map(|(end, _)| &path[..end]);
-    let room = |group| {
-        let limit = KernelFile::read(format_args!("{GROUPS}{group}/memory.max"))?.number("")?;
-        let usage = KernelFile::read(format_args!("{GROUPS}{group}/memory.stat"));
-        Some(room_under(limit, usage, ["anon ", "shmem "]))
-    };
-    ancestors.chain([path]).filter_map(room).min()
+    for group in ancestors.chain([path]) {
+        memory = memory.min(room_in(group, "memory.max", "memory.stat", &["anon ", "shmem "]));
+        swap = swap.min(room_in(group, "memory.swap.max", "memory.swap.current", &[""]));
+    }
+    // In version 1, a container sees its own group at the root, and one limit covers both kinds.
+    let version_1 = |limit, pinned| room_in("/memory", limit, "memory.stat", pinned);
+    let pinned = ["total_rss ", "total_shmem ", "total_swap "];
+    memory = memory.min(version_1("memory.limit_in_bytes", &pinned[..2]));
+    Some(memory.saturating_add(swap).min(version_1("memory.memsw.limit_in_bytes", &pinned)))
 }
 
-/// A container sees its own group at the root.
-fn room_in_version_1_group() -> Option<u64> {
-    let limit = KernelFile::read(format_args!("{GROUPS}/memory/memory.limit_in_bytes"))?;
-    let usage = KernelFile::read(format_args!("{GROUPS}/memory/memory.stat"));
-    Some(room_under(limit.number("")?, usage, ["total_rss ", "total_shmem "]))
-}
-
-/// `pinned` labels the kinds of usage that the kernel cannot simply drop.
-fn room_under(limit: u64, usage: Option<KernelFile>, pinned: [&str; 2]) -> u64 {
-    let amounts = pinned.into_iter().filter_map(|label| usage.as_ref()?.number(label));
-    amounts.fold(limit, u64::saturating_sub)
+/// A group's `limit`, if it has one, less the kinds of `usage` that the kernel cannot simply drop.
+fn room_in(group: &str, limit: &str, usage: &str, pinned: &[&str]) -> u64 {
+    let read = |name| KernelFile::read(format_args!("{GROUPS}{group}/{name}"));
+    let Some(limit) = read(limit).and_then(|file| file.number("")) else { return u64::MAX };
+    let usage = read(usage);
+    pinned.iter().filter_map(|label| usage.as_ref()?.number(label)).fold(limit, u64::saturating_sub)
 }
 
 /// The start of a small text file.
