@@ -1,5 +1,8 @@
 /* thalloc: tensor memory for C and C++.
- * Generated from src/native by scripts/headers; do not edit. */
+ * Generated from src/native by scripts/headers; do not edit.
+ *
+ * A call that only reads an object is thread-safe while no other thread changes or releases that
+ * object. A call that fails leaves its reason in th_last_error, and calls no TH error handler. */
 
 #ifndef THALLOC_H
 #define THALLOC_H

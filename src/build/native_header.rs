@@ -5,7 +5,10 @@ use std::env;
 use std::path::Path;
 
 const BANNER: &str = "/* thalloc: tensor memory for C and C++.
- * Generated from src/native by scripts/headers; do not edit. */";
+ * Generated from src/native by scripts/headers; do not edit.
+ *
+ * A call that only reads an object is thread-safe while no other thread changes or releases that
+ * object. A call that fails leaves its reason in th_last_error, and calls no TH error handler. */";
 
 const MACROS: &str = "
 #define TH_MEMORY_ON(kind, device) ((th_memory)(kind) | (th_memory)(device) << 8)
