@@ -93,6 +93,27 @@ CASE(a_sticky_error_at_each_call_is_named_and_frees_still_work) {
   CHECK_AT_LEAST(sticky_call, 15);
 }
 
+static CUresult sticky_code;
+
+static void meet_that_sticky_error(void) {
+  free_on(alloc_on(100, NULL), NULL);
+  standin_fail_at(1, sticky_code);
+  CHECK_FAILS(th_cuda_synchronize(0, NULL), TH_ERR_DEVICE, "a sticky error");
+  CHECK(!th_cuda_alloc(100, 0, NULL));
+  CHECK_MESSAGE("sticky");
+}
+
+CASE(every_error_that_ends_cuda_stops_the_cache_too) {
+  need_standin();
+  CUresult codes[] = {CUDA_ERROR_CONTAINED,     CUDA_ERROR_LAUNCH_TIMEOUT,     CUDA_ERROR_ASSERT,
+                      CUDA_ERROR_LAUNCH_FAILED, CUDA_ERROR_TENSOR_MEMORY_LEAK, CUDA_ERROR_MPS_CLIENT_TERMINATED,
+                      CUDA_ERROR_EXTERNAL_DEVICE};
+  for (size_t i = 0; i < COUNT_OF(codes); i++) {
+    sticky_code = codes[i];
+    CHECK_EQ(wait_for(start_child(meet_that_sticky_error)), 0);
+  }
+}
+
 static char *garbage;
 static int collections;
 static jmp_buf escape;

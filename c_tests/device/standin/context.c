@@ -39,6 +39,11 @@ static bool starts_with(const char *text, const char *prefix) {
   return !strncmp(text, prefix, strlen(prefix));
 }
 
+static bool is_sticky(int code) {
+  return code == 226 || code == 700 || code == 702 || code == 710 || (code >= 714 && code <= 719) || code == 721 ||
+         code == 810 || code == 911;
+}
+
 CUresult begin_call(const char *name) {
   size_t slot = (uintptr_t)name / 8 % 512;
   while (tally[slot].name && tally[slot].name != name) slot = (slot + 1) % 512;
@@ -46,8 +51,7 @@ CUresult begin_call(const char *name) {
   tally[slot].calls++;
   if (++calls == fail_at) {
     failed_call = name;
-    if (injected == 700 || injected == 702 || injected == 710 || (injected >= 714 && injected <= 719))
-      make_sticky(injected);
+    if (is_sticky(injected)) make_sticky(injected);
     return injected;
   }
   REQUIRE(!exiting, CUDA_ERROR_DEINITIALIZED);

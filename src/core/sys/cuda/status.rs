@@ -41,7 +41,7 @@ impl Code {
         match self.value {
             Code::MISSING => error!(Unsupported, "{self}"),
             Code::OUT_OF_MEMORY => error!(NoMemory, "{self}"),
-            700 | 702 | 710 | 714..=719 => {
+            226 | 700 | 702 | 710 | 714..=719 | 721 | 810 | 911 => {
                 let _ = STICKY.compare_exchange(0, self.value, Relaxed, Relaxed);
                 error!(Device, "{self}, a sticky error: this process can no longer use CUDA")
             }
@@ -89,17 +89,20 @@ fn meaning(value: c_int) -> &'static str {
         205 => "mapping failed",
         214 => "uncorrectable ECC error",
         217 => "peer access is not supported",
+        226 => "the device contained an error",
         304 => "a system call failed",
         400 => "invalid handle",
         700 => "illegal address",
         702 => "a kernel timed out",
         709 => "the context was destroyed",
         710 => "a device-side assertion failed",
-        714..=719 => "a kernel failed",
+        714..=719 | 721 => "a kernel failed",
         800 => "not permitted",
         801 => "not supported",
         803 => "the driver does not match the kernel module",
+        810 => "the MPS server ended this client",
         900..=908 => "not allowed during graph capture",
+        911 => "an external device failed",
         _ => "see cuda.h",
     }
 }
