@@ -72,6 +72,8 @@ struct THCState {
 
 /* Calls the error handler unless the code is cudaSuccess. */
 #define THCudaCheck(code) __THCudaCheck(code, __FILE__, __LINE__)
+/* The same, but it only prints a line to stderr. */
+#define THCudaCheckWarn(code) __THCudaCheckWarn(code, __FILE__, __LINE__)
 #define THCAssertSameGPU(same) ((same) ? (void)0 : THError("arguments are located on different GPUs"))
 
 #endif

@@ -16,6 +16,13 @@ CASE(thc_blocks_come_from_the_cache_that_the_native_api_sees) {
   CHECK_ERROR("cuda runtime error (2) : out of memory", THCudaCheck(THCudaMalloc(state, &block, 1L << 50)));
 }
 
+CASE(thc_check_warn_prints_and_carries_on) {
+  capture_stderr();
+  THCudaCheckWarn(cudaSuccess);
+  __THCudaCheckWarn(cudaErrorMemoryAllocation, "model.c", 7);
+  CHECK_TEXT(captured_stderr(), "THCudaCheckWarn FAIL file=model.c line=7 error=2 : out of memory\n");
+}
+
 CASE(thc_shutdown_gives_everything_back_and_the_state_can_start_again) {
   for (int round = 0; round < 2000; round++) {
     THCState_reserveStreams(state, round < 3 ? 2 : 0, 1);

@@ -44,5 +44,6 @@ THC_API void THCudaHostRecord(THCState *state, void *block);
 THC_API void THCSetGCHandler(THCState *state, THGCHandlerFunction collect, void *data);
 THC_API void THCHeapUpdate(THCState *state, ptrdiff_t size);
 
-/* Behind THCudaCheck. */
+/* Behind THCudaCheck and THCudaCheckWarn. */
 THC_API void __THCudaCheck(cudaError_t code, const char *file, int line);
+THC_API void __THCudaCheckWarn(cudaError_t code, const char *file, int line);

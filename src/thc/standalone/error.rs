@@ -52,16 +52,36 @@ pub fn native(status: Status) -> Outcome {
     if status == TH_OK { Ok(()) } else { refuse!("{}", last_native_error()) }
 }
 
-/// A `cudaError_t`, in THC's words and then `detail`.
-pub fn runtime(code: c_int, detail: fmt::Arguments<'_>) -> Outcome {
-    let meaning = match code {
-        0 => return Ok(()),
+fn meaning(code: c_int) -> &'static str {
+    match code {
         2 => "out of memory",
         INITIALIZATION => "initialization error",
         17 => "invalid device pointer",
         _ => "see cudaError_t",
-    };
-    refuse!("cuda runtime error ({code}) : {meaning}{detail}")
+    }
+}
+
+/// A `cudaError_t`, in THC's words and then `detail`.
+pub fn runtime(code: c_int, detail: fmt::Arguments<'_>) -> Outcome {
+    if code == 0 {
+        return Ok(());
+    }
+    refuse!("cuda runtime error ({code}) : {}{detail}", meaning(code))
+}
+
+/// Prints a `cudaError_t` that is not success, as THC does, and calls no handler.
+///
+/// # Safety
+/// `file` is null or a C string.
+pub unsafe fn warn(code: c_int, file: *const c_char, line: c_int) {
+    if code != 0 {
+        let file = if file.is_null() { c"" } else { CStr::from_ptr(file) };
+        let (file, text) = (file.to_str().unwrap_or_default(), meaning(code));
+        let _ = writeln!(
+            std::io::stderr(),
+            "THCudaCheckWarn FAIL file={file} line={line} error={code} : {text}"
+        );
+    }
 }
 
 /// Room for `count` values, zeroed, on libthalloc's heap. Null for none.
