@@ -46,16 +46,21 @@ impl Pool {
         let class = self.arenas[miss.arena].class;
         let most_live = self.most_live(miss.bytes);
         let slack = if class.mapped { most_live / 512 } else { most_live / 4 + 32 * SMALL };
-        let (total, mut allowed) = (self.reserved.now + needed, most_live + slack);
-        if total > allowed && self.rhythm.is_steady(miss.requested, self.requested.now) {
-            allowed = usize::MAX;
-        }
-        let excess = total.saturating_sub(allowed.min(backend.limit()));
-        if excess == 0 || self.arenas[miss.arena].order.captured {
+        let (total, limit) = (self.reserved.now + needed, backend.limit());
+        let (mut excess, mut idle_since) = (total.saturating_sub(most_live + slack), u64::MAX);
+        if self.arenas[miss.arena].order.captured || (excess == 0 && total <= limit) {
             return Ok(None);
         }
-        let Miss { arena: first, stream, patient, .. } = miss;
-        self.reclaim(backend, Reclaim { bytes: excess.min(needed), first, keep, stream, patient })
+        // A steady loop keeps what it uses. What earlier streams have left is no part of that.
+        if excess == 0 || !self.rhythm.is_steady(miss.requested, self.requested.now) {
+            excess = excess.max(total.saturating_sub(limit));
+        } else if total > limit {
+            excess = total - limit;
+        } else {
+            idle_since = self.arenas[miss.arena].made_at;
+        }
+        let (Miss { arena: first, stream, patient, .. }, bytes) = (miss, excess.min(needed));
+        self.reclaim(backend, Reclaim { bytes, first, idle_since, keep, stream, patient })
     }
 
     /// The peak of live bytes once `request` is met.
@@ -147,7 +152,9 @@ impl Pool {
     fn add_range(&mut self, mapper: &dyn Mapper, miss: Miss) -> Result<(Span, usize)> {
         self.reserve_segment()?;
         let needed = miss.bytes.next_multiple_of(mapper.page_bytes());
-        let share = if self.arenas[miss.arena].class.small { 64 } else { 1 };
+        // Every stream and every captured graph has ranges, and the process has 2^47 addresses.
+        let crowd = 1 + self.arenas.len() / 32;
+        let share = crowd * if self.arenas[miss.arena].class.small { 64 } else { 1 };
         let roomy = (2 * mapper.capacity() / share).next_multiple_of(mapper.page_bytes());
         let reserve = |bytes| mapper.reserve_range(bytes).map(|address| (address, bytes));
         let (address, bytes) = match reserve(roomy.max(needed)) {

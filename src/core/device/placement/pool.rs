@@ -15,6 +15,9 @@ use std::hash::BuildHasherDefault;
 /// Requests up to this size are kept apart, so that they do not pin large free blocks.
 pub const SMALL: usize = 1 << 20;
 
+/// How many streams are still known after their arenas have been replaced.
+const DISPLACED: usize = 64;
+
 /// What an arena serves.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Class {
@@ -30,6 +33,10 @@ pub struct Arena {
     pub class: Class,
     pub segments: usize,
     pub order: Order,
+    /// The pool's allocations when the arena was made (0 if its stream has had one before), and
+    /// when it last served one.
+    pub made_at: u64,
+    pub used_at: u64,
     pub bins: Bins,
 }
 
@@ -78,6 +85,8 @@ pub struct Pool {
     pub policy: Policy,
     pub blocks: Blocks,
     pub arenas: Vec<Arena>,
+    /// The streams whose empty arenas were last replaced, newest first.
+    displaced: [Option<Stream>; DISPLACED],
     pub segments: Vec<Option<Segment>>,
     pub live: AddressMap<Id>,
     /// The block that was freed last, or `NONE`. It is off the books but otherwise still live,
@@ -107,6 +116,7 @@ impl Pool {
             policy,
             blocks: Blocks::new(),
             arenas: Vec::new(),
+            displaced: [None; DISPLACED],
             segments: Vec::new(),
             live: HashMap::with_hasher(BuildHasherDefault::new()),
             just_freed: NONE,
@@ -141,10 +151,15 @@ impl Pool {
             return Ok(index);
         }
         stream.map_or(Ok(()), |stream| backend.check_stream(stream))?;
-        let arena = Arena { stream, class, segments: 0, order: Order::NEW, bins: Bins::EMPTY };
+        let (order, bins, now) = (Order::NEW, Bins::EMPTY, self.allocations);
+        let made_at = if self.displaced.contains(&stream) { 0 } else { now };
+        let arena = Arena { stream, class, segments: 0, order, made_at, used_at: now, bins };
         if let Some(index) = self.arenas.iter().position(|arena| arena.segments == 0) {
             self.packing = Packing::NONE;
-            std::mem::replace(&mut self.arenas[index], arena).order.discard(backend);
+            let replaced = std::mem::replace(&mut self.arenas[index], arena);
+            self.displaced.rotate_right(1);
+            self.displaced[0] = replaced.stream;
+            replaced.order.discard(backend);
             return Ok(index);
         }
         sys::reserve(&mut self.arenas, 1)?;
@@ -163,11 +178,12 @@ impl Pool {
             self.arenas[arena].bins.best_fit(&self.blocks, bytes)
         };
         let Some(id) = chosen else { return Ok(None) };
-        let Arena { bins, class, .. } = &mut self.arenas[arena];
+        let Arena { bins, class, used_at, .. } = &mut self.arenas[arena];
         let found = self.blocks[id].bytes;
         if !class.mapped && !self.policy.suits(found, bytes) {
             return Ok(None);
         }
+        *used_at = self.allocations;
         bins.remove(&mut self.blocks, id);
         if found > bytes && self.policy.split {
             let rest = self.blocks.split(id, bytes);

@@ -23,6 +23,8 @@ pub struct Reclaim {
     pub bytes: usize,
     /// The arena to take from before the others.
     pub first: usize,
+    /// Leave alone the arenas that have served this allocation, or a later one.
+    pub idle_since: u64,
     /// Addresses to leave alone.
     pub keep: Span,
     /// The stream of the current call.
@@ -69,7 +71,9 @@ impl Pool {
     fn donors(&self, job: Reclaim) -> Result<Vec<Donor>> {
         let mut donors = Vec::new();
         for (id, block) in self.all_blocks().filter(|(_, block)| block.state == State::Free) {
-            if let Some(span) = self.removable_span(id, block, job.keep) {
+            if self.arenas[block.arena as usize].used_at < job.idle_since
+                && let Some(span) = self.removable_span(id, block, job.keep)
+            {
                 sys::reserve(&mut donors, 1)?;
                 donors.push(Donor { id, arena: block.arena as usize, span });
             }
@@ -143,8 +147,8 @@ impl Pool {
     /// Gives back all that no live block or graph needs, waiting for the work that uses it.
     pub fn release_cache(&mut self, backend: &dyn Backend, stream: Option<Stream>) -> Result<()> {
         self.poll(backend, true)?;
-        let job =
-            Reclaim { bytes: usize::MAX, first: 0, keep: Span::EMPTY, stream, patient: false };
+        let (bytes, idle_since, keep) = (usize::MAX, u64::MAX, Span::EMPTY);
+        let job = Reclaim { bytes, first: 0, idle_since, keep, stream, patient: false };
         let mut unfenced = self.all_blocks().any(|(_, block)| block.state == State::Stranded);
         for donor in self.donors(job)? {
             unfenced |= matches!(self.barrier(backend, donor.arena, stream)?, Barrier::Device);
