@@ -1072,7 +1072,7 @@ th_status th_tensor_contiguous(const struct th_tensor *tensor, struct th_tensor 
 /**
  * The number of CUDA devices. CUDA starts at the first `th_cuda_` call, never at load. With no
  * driver or no device, each fails with `TH_ERR_NO_DEVICE` and the reason. All are thread-safe, and
- * leave the caller's context as it was.
+ * but for `th_cuda_push_device` and `th_cuda_pop_device` leave the caller's context as it was.
  *
  * # Safety
  * `count` must be NULL or writable.
@@ -1257,7 +1257,7 @@ th_status th_cuda_record_stream(const void *pointer, int device, void *stream);
 
 /**
  * A new stream on `device`, with the flags and priority of `cudaStreamCreateWithPriority`. Give it
- * to `th_cuda_stream_destroy`.
+ * to `th_cuda_stream_destroy`. It may be captured, unless it is given to `th_cuda_stream_adopt`.
  *
  * # Safety
  * `stream` must be NULL or writable.
@@ -1283,17 +1283,17 @@ th_status th_cuda_stream_forget(void *stream);
 th_status th_cuda_stream_destroy(void *stream);
 
 /**
- * Waits for the work queued on `stream`, of `device`.
+ * Waits for the work queued on `stream`, of `device`. `TH_ERR_BUSY` if that would end a capture.
  */
 th_status th_cuda_synchronize(int device, void *stream);
 
 /**
  * Queues a copy between any two kinds of host or CUDA memory on `stream`, of `device`. thalloc's
- * blocks may be freed at once: they are not reused until it ends. A freed block, or a copy past
- * the end of one, is an error.
+ * device, pinned and managed blocks may be freed at once: they are not reused until it ends. A
+ * freed block, or a copy past the end of one, is an error.
  *
  * # Safety
- * Memory that is not thalloc's must hold `bytes` until the copy ends. The two must not overlap.
+ * Any other memory must hold `bytes` until the copy ends. The two must not overlap.
  */
 th_status th_cuda_copy(void *to, const void *from, size_t bytes, int device, void *stream);
 

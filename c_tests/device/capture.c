@@ -122,6 +122,56 @@ CASE(capture_of_a_blocking_stream_survives_calls_on_the_legacy_one) {
   end_capture(stream);
 }
 
+static void *copy_and_wait(void *stream) {
+  uint32_t word = 5, back = 0;
+  char *block = alloc_on(4, stream);
+  CHECK_OK(th_cuda_copy(block, &word, 4, 0, stream));
+  CHECK_OK(th_cuda_copy(&back, block, 4, 0, stream));
+  CHECK_OK(th_cuda_synchronize(0, stream));
+  CHECK_EQ(back, 5);
+  return NULL;
+}
+
+CASE(capture_survives_waits_for_other_streams) {
+  use_device(0);
+  CUstream other = new_stream(), stream = begin_capture();
+  run_threads(1, copy_and_wait, other);
+  copy_and_wait(NULL);
+  CHECK_FAILS(th_cuda_synchronize(0, stream), TH_ERR_BUSY, "it is capturing");
+  end_capture(stream);
+}
+
+CASE(capture_of_a_blocking_stream_refuses_transfers_on_the_legacy_one) {
+  use_device(0);
+  CUstream stream, other = new_stream();
+  th_tensor *tensor;
+  float one = 1;
+  CHECK_OK(th_tensor_new(TH_DTYPE_FLOAT, 1, (int64_t[]){4}, DEVICE_0, &tensor));
+  CU(cuStreamCreate(&stream, CU_STREAM_DEFAULT));
+  CU(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+  CHECK_FAILS(th_tensor_fill(tensor, 1), TH_ERR_BUSY, "waits for one that is capturing");
+  CHECK_FAILS(th_tensor_fill_async(tensor, &one, NULL), TH_ERR_BUSY, "waits for one that is capturing");
+  CHECK_FAILS(th_tensor_fill_async(tensor, &one, other), TH_ERR_BUSY, "waits for one that is capturing");
+  CHECK_FAILS(th_cuda_synchronize(0, NULL), TH_ERR_BUSY, "waits for one that is capturing");
+  end_capture(stream);
+  CHECK_OK(th_tensor_fill(tensor, 1));
+}
+
+CASE(captures_by_the_thousand_leave_the_process_its_addresses) {
+  use_device(0);
+  size_t addresses = 0, capacity;
+  CU(cuDeviceTotalMem(&capacity, 0));
+  for (int i = 0; i < 1000; i++) {
+    CUstream stream = begin_capture();
+    th_cuda_block_info info = {.size = sizeof info};
+    CHECK_OK(th_cuda_block_find(alloc_on(2 * MIB, stream), &info));
+    addresses += info.segment_bytes;
+    end_capture(stream);
+    CU(cuStreamDestroy(stream));
+  }
+  CHECK_AT_MOST(addresses / capacity, 300);
+}
+
 CASE(capture_survives_running_out_of_memory) {
   shrink_device(32 * MIB);
   use_device(0);

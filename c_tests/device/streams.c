@@ -93,6 +93,34 @@ CASE(a_new_stream_with_an_old_handle_gets_no_pending_block) {
   check_read_was_intact(seen);
 }
 
+CASE(forgetting_a_stream_says_nothing_of_an_earlier_one_with_its_handle) {
+  use_device(0);
+  CUstream old = new_stream();
+  uint32_t *seen = read_late_and_free(alloc_on(64 * MIB, old), old);
+  CU(cuStreamDestroy(old));
+  CHECK_OK(th_cuda_stream_destroy(new_stream()));
+  overwritten(64 * MIB, NULL);
+  check_read_was_intact(seen);
+}
+
+CASE(a_copy_on_an_adopted_stream_outlasts_one_on_the_next_with_its_handle) {
+  use_device(0);
+  char *source = present(th_cuda_alloc_pinned(2 * MIB));
+  uint32_t *seen = new_witness(2);
+  *(uint32_t *)source = 1;
+  for (int i = 0; i < 2; i++) {
+    CUstream stream = new_stream();
+    CHECK_OK(th_cuda_stream_adopt(stream));
+    if (i == 0) delay(stream);
+    CHECK_OK(th_cuda_copy(seen + i, source, 4, 0, stream));
+    if (i == 1) CU(cuStreamSynchronize(stream));
+    CHECK_OK(th_cuda_stream_destroy(stream));
+  }
+  CHECK_OK(th_cuda_release(source));
+  memset(present(th_cuda_alloc_pinned(2 * MIB)), 2, 4);
+  check_read_was_intact(seen);
+}
+
 CASE(a_block_outlives_a_stream_that_thalloc_destroyed) {
   use_device(0);
   void *stream;
@@ -120,6 +148,16 @@ CASE(short_lived_streams_leave_nothing_behind) {
   }
   CHECK_AT_MOST(stats_of(DEVICE_0).peak_reserved, 12 * MIB);
   CHECK_AT_MOST(stats_of(DEVICE_0).segments, 8);
+}
+
+CASE(short_lived_streams_with_fixed_shapes_do_not_fill_the_device) {
+  use_device(0);
+  for (int i = 0; i < 200; i++) {
+    CUstream stream = new_stream();
+    for (int step = 0; step < 3; step++) free_on(alloc_on(8 * MIB, stream), stream);
+    CU(cuStreamDestroy(stream));
+  }
+  CHECK_AT_MOST(stats_of(DEVICE_0).peak_reserved, 16 * MIB);
 }
 
 static char *first_threads_block;
@@ -171,6 +209,31 @@ CASE(a_warm_loop_on_an_adopted_stream_makes_no_driver_call) {
 CASE(a_warm_loop_on_any_other_stream_makes_no_memory_call) {
   use_device(0);
   CHECK_EQ(calls_once_warm(new_stream(), "cuMem"), 0);
+}
+
+CASE(a_warm_loop_over_several_streams_makes_no_memory_call) {
+  use_device(0);
+  CUstream streams[] = {NULL, new_stream(), new_stream()};
+  uint64_t misses = 0;
+  for (int round = 0; round < 20; round++) {
+    if (round == 5) misses = stats_of(DEVICE_0).misses;
+    for (size_t i = 0; i < COUNT_OF(streams); i++) fixed_round(streams[i]);
+  }
+  CHECK_EQ(stats_of(DEVICE_0).misses, misses);
+}
+
+CASE(cached_calls_on_a_created_stream_leave_the_context_alone) {
+  need_standin();
+  use_device(0);
+  CUstream stream = new_stream();
+  use_device(1);
+  free_on(alloc_on(8 * MIB, stream), stream);
+  long before = standin_calls();
+  free_on(alloc_on(8 * MIB, stream), stream);
+  CHECK_EQ(standin_calls() - before, 5);
+  standin_fail_at(1, CUDA_ERROR_INVALID_CONTEXT); /* a driver that wants one after all */
+  free_on(alloc_on(8 * MIB, stream), stream);
+  CHECK_EQ(stats_of(DEVICE_0).misses, 1);
 }
 
 CASE(small_frees_beside_live_blocks_record_no_event) {

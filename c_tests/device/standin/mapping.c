@@ -63,9 +63,10 @@ CUresult cuMemAddressReserve(CUdeviceptr *address, size_t bytes, size_t alignmen
   MAPPING_CALL;
   OBEY(address && bytes && bytes % PAGE == 0 && alignment <= PAGE && hint % PAGE == 0 && !flags,
        "cuMemAddressReserve with a bad size or flags");
-  CUdeviceptr reservation = reserve_addresses(bytes + PAGE);
+  CUdeviceptr reservation = reserve_addresses(bytes + 2 * PAGE);
   REQUIRE(reservation, CUDA_ERROR_OUT_OF_MEMORY);
-  *address = (reservation + PAGE - 1) / PAGE * PAGE;
+  /* The default alignment is not said to suit cuMemMap. */
+  *address = (reservation + PAGE - 1) / PAGE * PAGE + (alignment == PAGE ? 0 : PAGE / 2);
   APPEND(ranges, range_count, (Range){*address, reservation, bytes});
   return CUDA_SUCCESS;
 }
@@ -75,7 +76,7 @@ CUresult cuMemAddressFree(CUdeviceptr address, size_t bytes) {
   Range *range = range_at(address);
   OBEY(range && range->address == address && range->bytes == bytes && is_unmapped(address, bytes),
        "cuMemAddressFree of what is not a whole, empty range");
-  munmap((void *)range->reservation, bytes + PAGE);
+  munmap((void *)range->reservation, bytes + 2 * PAGE);
   *range = ranges[--range_count];
   return CUDA_SUCCESS;
 }

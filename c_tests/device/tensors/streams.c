@@ -65,6 +65,25 @@ CASE(async_copy_to_a_new_tensor_waits_for_the_work_of_its_last_owner) {
   check_counting(second);
 }
 
+CASE(async_fill_on_a_new_stream_with_an_old_handle_waits_for_the_last_owner_too) {
+  CUstream stream = started_stream();
+  th_tensor *first = new_tensor(TH_DTYPE_FLOAT, DEVICE_0, DIMS(2, COUNT)), *rows[2];
+  delay(NULL);
+  queue_fill(th_tensor_data(first), 0, 2 * COUNT, NULL);
+  release(first);
+  th_tensor *second = new_tensor(TH_DTYPE_FLOAT, DEVICE_0, DIMS(2, COUNT));
+  float seven = 7;
+  for (int row = 0; row < 2; row++) {
+    CHECK_OK(th_tensor_select(second, 0, row, &rows[row]));
+    CHECK_OK(th_tensor_fill_async(rows[row], &seven, stream));
+    if (row == 1) CU(cuStreamSynchronize(stream));
+    CU(cuStreamDestroy(stream));
+    stream = new_stream();
+  }
+  CU(cuCtxSynchronize());
+  check_all(second, 7);
+}
+
 CASE(async_copy_from_ordinary_memory_has_read_it_on_return) {
   CUstream stream = started_stream();
   th_storage *host, *device;

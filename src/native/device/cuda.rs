@@ -46,7 +46,7 @@ fn unless_null(block: *mut c_void, free: impl FnOnce(usize) -> Result<()>) -> Re
 
 /// The number of CUDA devices. CUDA starts at the first `th_cuda_` call, never at load. With no
 /// driver or no device, each fails with `TH_ERR_NO_DEVICE` and the reason. All are thread-safe, and
-/// leave the caller's context as it was.
+/// but for `th_cuda_push_device` and `th_cuda_pop_device` leave the caller's context as it was.
 ///
 /// # Safety
 /// `count` must be NULL or writable.

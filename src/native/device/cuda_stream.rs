@@ -25,7 +25,7 @@ pub extern "C" fn th_cuda_record_stream(
 }
 
 /// A new stream on `device`, with the flags and priority of `cudaStreamCreateWithPriority`. Give it
-/// to `th_cuda_stream_destroy`.
+/// to `th_cuda_stream_destroy`. It may be captured, unless it is given to `th_cuda_stream_adopt`.
 ///
 /// # Safety
 /// `stream` must be NULL or writable.
@@ -64,18 +64,18 @@ pub extern "C" fn th_cuda_stream_destroy(stream: *mut c_void) -> th_status {
     status("th_cuda_stream_destroy", || cuda::destroy_stream(stream as usize))
 }
 
-/// Waits for the work queued on `stream`, of `device`.
+/// Waits for the work queued on `stream`, of `device`. `TH_ERR_BUSY` if that would end a capture.
 #[unsafe(no_mangle)]
 pub extern "C" fn th_cuda_synchronize(device: c_int, stream: *mut c_void) -> th_status {
     status("th_cuda_synchronize", || cuda::synchronize(queue(device, stream)?))
 }
 
 /// Queues a copy between any two kinds of host or CUDA memory on `stream`, of `device`. thalloc's
-/// blocks may be freed at once: they are not reused until it ends. A freed block, or a copy past
-/// the end of one, is an error.
+/// device, pinned and managed blocks may be freed at once: they are not reused until it ends. A
+/// freed block, or a copy past the end of one, is an error.
 ///
 /// # Safety
-/// Memory that is not thalloc's must hold `bytes` until the copy ends. The two must not overlap.
+/// Any other memory must hold `bytes` until the copy ends. The two must not overlap.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn th_cuda_copy(
     to: *mut c_void,

@@ -81,16 +81,15 @@ impl Backend for Source {
         let runtime = runtime()?;
         let handle = usable_handle(stream);
         let queue = Queue { device: stream.device, stream: handle };
-        let device = reuse.map_or_else(|| runtime.device_of_stream(queue), |f| Ok(f.device))?;
-        runtime.on_device(device, || {
-            let fence = reuse.map_or_else(|| runtime.new_fence(device), Ok)?;
-            // SAFETY: placement only names live streams, and the event is of the same context.
-            let recorded = unsafe { runtime.driver.record_event(fence.handle, handle) }.check();
-            if recorded.is_err() && reuse.is_none() {
-                self.recycle(fence);
-            }
-            recorded.map(|()| fence)
-        })
+        let fence =
+            reuse.map_or_else(|| runtime.new_fence(runtime.device_of_stream(queue)?), Ok)?;
+        // SAFETY: placement only names live streams, and the event is of the same context.
+        let record = || unsafe { runtime.driver.record_event(fence.handle, handle) }.check();
+        let recorded = runtime.on_stream(Queue { device: fence.device, ..queue }, record);
+        if recorded.is_err() && reuse.is_none() {
+            self.recycle(fence);
+        }
+        recorded.map(|()| fence)
     }
 
     fn is_done(&self, fence: Fence) -> Result<bool> {
@@ -142,9 +141,7 @@ impl Backend for Source {
     }
 
     fn is_capturing(&self, stream: Stream) -> Result<bool> {
-        let runtime = runtime()?;
-        let handle = usable_handle(stream);
-        runtime.on_device(stream.device, || Ok(runtime.capture_of(handle)? != 0))
+        runtime()?.is_capturing(Queue { device: stream.device, stream: usable_handle(stream) })
     }
 
     fn enter(&self) -> Result<usize> {
@@ -166,12 +163,13 @@ impl Backend for Source {
 }
 
 impl Runtime {
-    /// The device must be current.
     fn new_fence(&self, device: u16) -> Result<Fence> {
         let mut handle = self.device(device)?.events.lock().pop().unwrap_or(0);
         if handle == 0 {
             // SAFETY: the call only writes its output.
-            unsafe { self.driver.create_event(&mut handle, DISABLE_TIMING) }.check()?;
+            let create =
+                || unsafe { self.driver.create_event(&mut handle, DISABLE_TIMING) }.check();
+            self.on_device(device, create)?;
         }
         Ok(Fence { handle, device })
     }
@@ -229,7 +227,8 @@ impl Mapper for Pages {
     fn reserve_range(&self, bytes: usize) -> Result<usize> {
         let mut address = 0;
         // SAFETY: the call only writes its output.
-        unsafe { driver()?.reserve_range(&mut address, bytes, 0, 0, 0) }.check().map(|()| address)
+        unsafe { driver()?.reserve_range(&mut address, bytes, self.page_bytes, 0, 0) }.check()?;
+        Ok(address)
     }
 
     fn free_range(&self, address: usize, bytes: usize) -> Result<()> {

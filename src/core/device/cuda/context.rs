@@ -1,5 +1,6 @@
 //! Borrows the thread's current context and capture mode, and puts them back.
 
+use super::Queue;
 use super::runtime::Runtime;
 use crate::error::Result;
 use crate::fail;
@@ -43,6 +44,25 @@ impl Runtime {
 
     pub fn on_device<T>(&self, device: u16, calls: impl FnOnce() -> Result<T>) -> Result<T> {
         self.in_context(self.context(device)?, calls)
+    }
+
+    /// For calls on a stream that may be repeated. A created stream knows its own context, so the
+    /// device is made current only if they fail without that.
+    pub fn on_stream<T>(&self, queue: Queue, calls: impl Fn() -> Result<T>) -> Result<T> {
+        if !queue.is_default()
+            && let Ok(result) = calls()
+        {
+            return Ok(result);
+        }
+        self.on_device(queue.device, calls)
+    }
+
+    /// Like `on_device`, for calls that wait or allocate, and so would end another stream's capture.
+    pub fn relaxed<T>(&self, device: u16, calls: impl FnOnce() -> Result<T>) -> Result<T> {
+        let entered = self.enter(device)?;
+        let result = calls();
+        self.leave(entered);
+        result
     }
 
     /// Makes a device current, and lets this thread allocate and poll its own events without

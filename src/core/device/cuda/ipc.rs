@@ -68,7 +68,7 @@ pub fn ipc_import(handle: &IpcHandle, device: u16) -> Result<(usize, usize)> {
     }
     let (mut imports, mut segment) = (IMPORTS.lock(), 0);
     sys::reserve(&mut imports, 1)?;
-    runtime.on_device(device, || {
+    runtime.relaxed(device, || {
         // SAFETY: the driver checks the handle.
         unsafe { runtime.driver.ipc_open(&mut segment, handle.segment, ENABLE_PEER_ACCESS) }.check()
     })?;

@@ -16,7 +16,7 @@ mod transfer;
 pub use backend::free_mutex;
 pub use current::{memory_info, pop_device, push_device};
 pub use ipc::{IpcHandle, ipc_close, ipc_export, ipc_import};
-pub use order::{check_not_capturing, follow_legacy_stream, queue_of};
+pub use order::{check_not_capturing, follow_legacy_stream, identity_of, queue_of};
 pub use stream::{
     Queue, adopt_stream, create_stream, destroy_stream, forget_stream, synchronize,
     synchronize_device,

@@ -15,11 +15,19 @@ pub fn queue_of(stream: usize, device: Option<u16>) -> Result<Queue> {
 
 /// Fails if waiting for `queue` would spoil a graph capture.
 pub fn check_not_capturing(queue: Queue) -> Result<()> {
-    if runtime()?.resolve(queue)?.capture != 0 {
-        let stream = queue.stream;
-        return fail!(Busy, "this transfer must wait for stream {stream:#x}, which is capturing");
+    let Queue { device, stream } = queue;
+    if !runtime()?.is_capturing(queue)? {
+        Ok(())
+    } else if queue.is_legacy() {
+        fail!(Busy, "the legacy stream of CUDA device {device} waits for one that is capturing")
+    } else {
+        fail!(Busy, "cannot wait for stream {stream:#x}: it is capturing")
     }
-    Ok(())
+}
+
+/// What tells a created stream from the others that have had its handle, or 0 if nothing does.
+pub fn identity_of(queue: Queue) -> Result<u64> {
+    if queue.is_default() { Ok(0) } else { Ok(runtime()?.query(queue)?.identity) }
 }
 
 /// Makes `queue` wait for the work queued so far on the legacy stream of `device`. It says whether
@@ -29,6 +37,7 @@ pub fn follow_legacy_stream(queue: Queue, device: u16) -> Result<bool> {
     if runtime.resolve(queue)?.capture != 0 {
         return Ok(false);
     }
+    check_not_capturing(Queue { device, stream: 0 })?;
     let backend = runtime.started(device)?.cache.backend();
     let fence = backend.record(Stream::lasting(0, device), None)?;
     // SAFETY: the caller named the stream, and events are never destroyed.

@@ -20,6 +20,16 @@ pub struct Queue {
     pub stream: usize,
 }
 
+impl Queue {
+    pub fn is_default(self) -> bool {
+        self.stream <= PER_THREAD
+    }
+
+    pub(super) fn is_legacy(self) -> bool {
+        self.stream < PER_THREAD
+    }
+}
+
 fn thread_identity() -> u64 {
     static NEXT: AtomicU64 = AtomicU64::new(1);
     thread_local! {
@@ -95,8 +105,9 @@ impl Runtime {
     }
 
     #[inline(never)]
-    fn query(&self, Queue { device, stream: handle }: Queue) -> Result<Stream> {
-        self.on_device(device, || {
+    pub(super) fn query(&self, queue: Queue) -> Result<Stream> {
+        let Queue { device, stream: handle } = queue;
+        self.on_stream(queue, || {
             let (capture, mut identity) = (self.capture_of(handle)?, 0);
             if handle == PER_THREAD {
                 identity = thread_identity();
@@ -109,8 +120,13 @@ impl Runtime {
         })
     }
 
-    /// The capture that a stream is in, or 0. Its device must be current.
-    pub(super) fn capture_of(&self, handle: usize) -> Result<u64> {
+    /// The legacy stream counts as capturing while a stream that it waits for is.
+    pub(super) fn is_capturing(&self, queue: Queue) -> Result<bool> {
+        self.on_stream(queue, || Ok(self.capture_of(queue.stream)? != 0))
+    }
+
+    /// The capture that a stream is in, or 0.
+    fn capture_of(&self, handle: usize) -> Result<u64> {
         const ACTIVE: u32 = 1;
         let (mut status, mut id) = (0, 0);
         // SAFETY: the stream is alive.
@@ -139,7 +155,7 @@ impl Runtime {
 
     pub(super) fn device_of_stream(&self, queue: Queue) -> Result<u16> {
         self.device(queue.device)?;
-        if queue.stream <= PER_THREAD {
+        if queue.is_default() {
             return Ok(queue.device);
         }
         let mut context = 0;
@@ -183,9 +199,9 @@ pub fn forget_stream(stream: usize) -> Result<()> {
     let runtime = runtime_for_cleanup()?;
     check_created(stream)?;
     runtime.adopted.remove(stream);
-    runtime.memories().try_for_each(|memory| {
-        runtime.cache(memory).map(|cache| cache.forget_streams(|known| known.handle == stream))
-    })
+    let device = runtime.started_devices().next().unwrap_or(0);
+    let gone = runtime.resolve_for_free(Queue { device, stream });
+    runtime.memories().try_for_each(|memory| runtime.cache(memory).map(|c| c.forget_stream(gone)))
 }
 
 /// Its queued work still runs.
@@ -195,11 +211,13 @@ pub fn destroy_stream(stream: usize) -> Result<()> {
     unsafe { runtime_for_cleanup()?.driver.destroy_stream(stream) }.check()
 }
 
+/// It fails rather than end a graph capture.
 pub fn synchronize(queue: Queue) -> Result<()> {
     let runtime = runtime()?;
+    super::check_not_capturing(queue)?;
     // SAFETY: the caller named this stream.
     let wait = || unsafe { runtime.driver.synchronize_stream(queue.stream) }.check();
-    runtime.on_device(queue.device, wait)
+    runtime.relaxed(queue.device, wait)
 }
 
 pub fn synchronize_device(device: u16) -> Result<()> {

@@ -1,7 +1,7 @@
 //! Copies and fills on a stream. The blocks that they touch are not reused until they end.
 
 use super::runtime::{Runtime, runtime};
-use super::{Queue, synchronize};
+use super::{Queue, check_not_capturing, synchronize};
 use crate::error::Result;
 use crate::fail;
 use crate::memory::Memory;
@@ -188,15 +188,20 @@ impl Runtime {
             *owner = self.check_side(place, pitch, width, rows)?.map(|m| (m, place.address));
         }
         let stream = self.resolve(queue)?;
-        if wait == Wait::Yes && stream.capture != 0 {
-            return fail!(Busy, "cannot wait for stream {:#x}: it is capturing", queue.stream);
+        if wait == Wait::Yes || queue.is_legacy() {
+            check_not_capturing(queue)?;
         }
-        let mut result = self.on_device(queue.device, enqueue);
-        if wait == Wait::Yes {
-            result = result.and_then(|()| synchronize(queue));
-            if result.is_ok() {
-                return result;
+        // Even a copy that is only queued waits, if it is of pageable memory.
+        let mut result = self.relaxed(queue.device, || {
+            enqueue()?;
+            match wait {
+                // SAFETY: the caller named this stream.
+                Wait::Yes => unsafe { self.driver.synchronize_stream(queue.stream) }.check(),
+                Wait::No => Ok(()),
             }
+        });
+        if wait == Wait::Yes && result.is_ok() {
+            return result;
         }
         // Even after a failure, some rows may be queued.
         for (memory, address) in owners.into_iter().flatten() {

@@ -12,7 +12,7 @@ pub struct Stream {
     /// The graph capture that the stream is in, or 0.
     pub capture: u64,
     pub device: u16,
-    /// Whether the handle stays usable until [`Cache::forget_streams`](super::Cache::forget_streams).
+    /// Whether the handle stays usable until [`Cache::forget_stream`](super::Cache::forget_stream).
     /// Any other is used only during a call that names it, or after `record_stream`.
     pub lasting: bool,
 }

@@ -196,13 +196,16 @@ impl Pool {
         Ok(())
     }
 
-    /// Fences the uses by the streams that `gone` picks, and never names those again.
-    pub fn close_uses(&mut self, backend: &dyn Backend, gone: impl Fn(Stream) -> bool) {
-        for used in self.uses.values_mut().flatten().filter(|u| u.open && gone(u.stream)) {
-            if backend.is_capturing(used.stream) == Ok(true) {
-                used.stream.capture = u64::MAX;
+    /// Fences the uses by a stream, and keeps the next stream with its handle from moving those
+    /// fences.
+    pub fn close_uses(&mut self, backend: &dyn Backend, handle: usize) {
+        for used in self.uses.values_mut().flatten().filter(|used| used.stream.handle == handle) {
+            if used.open {
+                if backend.is_capturing(used.stream) == Ok(true) {
+                    used.stream.capture = u64::MAX;
+                }
+                let _ = used.close(backend);
             }
-            let _ = used.close(backend);
             used.stream.identity = u64::MAX;
         }
     }

@@ -224,9 +224,9 @@ impl<B: Backend> Cache<B> {
         pool.add_use(&self.backend, id, stream, false)
     }
 
-    /// Call this before destroying the streams that `gone` picks.
-    pub fn forget_streams(&self, gone: impl Fn(Stream) -> bool) {
-        self.lock().forget_streams(&self.backend, gone);
+    /// Call this before destroying a stream. It need not be named as lasting, nor with its device.
+    pub fn forget_stream(&self, gone: Stream) {
+        self.lock().forget_stream(&self.backend, gone);
     }
 
     /// The live block around `address`. `None` if the address is not this cache's, and an error

@@ -120,17 +120,19 @@ impl Pool {
         Ok(())
     }
 
-    /// Fences all that depends on the streams that `gone` picks, and never uses them again.
-    pub fn forget_streams(&mut self, backend: &dyn Backend, gone: impl Fn(Stream) -> bool) {
+    /// Fences all that depends on a stream, and never uses its handle again.
+    pub fn forget_stream(&mut self, backend: &dyn Backend, gone: Stream) {
         // A fence that fails leaves its memory waiting for the whole device.
         for arena in self.arenas.iter_mut().filter(|arena| !arena.order.retired) {
-            if let Some(stream) = arena.stream.filter(|&stream| gone(stream)) {
+            if let Some(stream) = arena.stream.filter(|stream| stream.handle == gone.handle) {
                 arena.order.retired = true;
-                if stream.capture == 0 && backend.is_capturing(stream) == Ok(false) {
+                // A fence in this stream says nothing of a destroyed one that had its handle.
+                let is_it = stream.lasting || stream.identity == gone.identity;
+                if is_it && stream.capture == 0 && backend.is_capturing(stream) == Ok(false) {
                     arena.order.sealed = arena.order.record(backend, stream).is_ok();
                 }
             }
         }
-        self.close_uses(backend, gone);
+        self.close_uses(backend, gone.handle);
     }
 }

@@ -21,7 +21,7 @@ pub unsafe fn copy(to: &Elements<'_>, from: &Elements<'_>, queue: Option<Queue>)
     {
         return route.run(&plan);
     }
-    queue.map_or(Ok(()), drain)?;
+    queue.map_or(Ok(()), cuda::synchronize)?;
     let fetched = if from.memory.is_addressable() { None } else { Some(fetch(from)?) };
     let source = fetched.as_ref().map_or(from.strided, Mirror::view);
     let Some(route) = Route::between(to.memory, Memory::Host, None)? else {
@@ -31,11 +31,6 @@ pub unsafe fn copy(to: &Elements<'_>, from: &Elements<'_>, queue: Option<Queue>)
     let mirror = mirror(to.strided)?.allocated()?;
     kernel::copy(&mirror.view(), &source)?;
     route.run(&Plan::of_alike(&to.strided, &mirror.view()))
-}
-
-/// Waits for a queue, so that the host can take its turn.
-pub(super) fn drain(queue: Queue) -> Result<()> {
-    cuda::check_not_capturing(queue).and_then(|()| cuda::synchronize(queue))
 }
 
 fn direct_plan(to: &Elements<'_>, from: &Elements<'_>, route: &Route) -> Result<Option<Plan>> {
@@ -139,7 +134,7 @@ impl Route {
         let (width, rows) = (plan.width, plan.rows.size);
         match self.mover {
             Mover::Custom(device, queue) => {
-                queue.map_or(Ok(()), drain)?;
+                queue.map_or(Ok(()), cuda::synchronize)?;
                 plan.run(|a, b, _| device.copy_2d(to(a), from(b), width, rows))
             }
             Mover::Cuda(queue, wait) => {

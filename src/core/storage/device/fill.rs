@@ -1,6 +1,6 @@
 //! Fills that involve a device.
 
-use super::copy::{drain, run_on};
+use super::copy::run_on;
 use super::plan::Plan;
 use crate::device::cuda::{self, Pattern, Place, Queue, Wait};
 use crate::device::custom;
@@ -26,13 +26,13 @@ pub unsafe fn fill(to: &Elements<'_>, value: *const u8, queue: Option<Queue>) ->
     let (queue, wait) = match (memory, queue) {
         (Memory::Custom(_), _) => {
             let device = custom::find(memory)?;
-            queue.map_or(Ok(()), drain)?;
+            queue.map_or(Ok(()), cuda::synchronize)?;
             return plan.run(|address, _, _| device.fill_2d(side(address), element, width, rows));
         }
         (Memory::Cuda(device), None) => (Queue { device, stream: 0 }, Wait::Yes),
         (Memory::Host, _) | (_, None) => {
             return queue
-                .map_or(Ok(()), drain)
+                .map_or(Ok(()), cuda::synchronize)
                 .map(|()| kernel::fill(&to.strided, element.as_ptr()));
         }
         (_, Some(queue)) => (queue, Wait::No),
@@ -80,7 +80,7 @@ unsafe fn fill_wide(
             cuda::copy_2d((at(done * pitch), pitch), (to, pitch), width, more, queue, Wait::No)?;
         }
     }
-    if wait == Wait::Yes { drain(queue) } else { Ok(()) }
+    if wait == Wait::Yes { cuda::synchronize(queue) } else { Ok(()) }
 }
 
 /// How much is done, and how much more to copy, at each step from `start` to `total`.

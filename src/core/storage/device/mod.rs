@@ -22,7 +22,7 @@ use crate::error::Result;
 use crate::heap::Attempt;
 use crate::memory::Memory;
 use crate::source;
-use crate::sync::{AtomicUsize, Relaxed};
+use crate::sync::{AtomicU64, Relaxed};
 use std::ffi::c_void;
 
 /// A block of one of the device caches.
@@ -31,8 +31,8 @@ struct Block {
     capacity: usize,
     /// What the storage uses of the capacity.
     bytes: usize,
-    /// The last stream that was made to wait for the block's previous owner, or 0.
-    follower: AtomicUsize,
+    /// The identity of the last stream that was made to wait for the block's previous owner, or 0.
+    follower: AtomicU64,
 }
 
 impl Backing for Block {
@@ -65,7 +65,7 @@ impl Backing for Block {
 
 impl Block {
     fn new(memory: Memory, bytes: usize) -> Block {
-        Block { memory, capacity: bytes, bytes, follower: AtomicUsize::new(0) }
+        Block { memory, capacity: bytes, bytes, follower: AtomicU64::new(0) }
     }
 }
 
@@ -105,15 +105,16 @@ pub unsafe fn queue_for(stream: usize, storages: &[*mut RawStorage]) -> Result<Q
     for storage in storages {
         let Some(device) = device_of(storage) else { continue };
         let follower = backing::<Block>(*storage).map(|block| &block.follower);
-        let follows = match stream {
+        let identity = follower.map_or(Ok(0), |_| cuda::identity_of(queue))?;
+        let follows = match follower {
             // The default streams wait for their own device's legacy stream anyway.
-            0..=2 => device == queue.device,
+            _ if queue.is_default() => device == queue.device,
+            Some(last) => identity != 0 && last.load(Relaxed) == identity,
             // Of the others, only a tensor pool's storages are resizable, and they always wait.
-            _ => follower
-                .map_or(!has_resizable_backing(*storage), |last| last.load(Relaxed) == stream),
+            None => !has_resizable_backing(*storage),
         };
         if !follows && cuda::follow_legacy_stream(queue, device)? {
-            follower.inspect(|follower| follower.store(stream, Relaxed));
+            follower.inspect(|follower| follower.store(identity, Relaxed));
         }
     }
     Ok(queue)
