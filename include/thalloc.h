@@ -1273,7 +1273,7 @@ th_status th_cuda_stream_adopt(void *stream);
 
 /**
  * Makes thalloc drop every reference to `stream`, which the caller may then destroy. Memory that
- * its queued work uses stays safe.
+ * its queued work uses stays safe. Before later work on it uses an older block, record it again.
  */
 th_status th_cuda_stream_forget(void *stream);
 
@@ -1290,7 +1290,8 @@ th_status th_cuda_synchronize(int device, void *stream);
 /**
  * Queues a copy between any two kinds of host or CUDA memory on `stream`, of `device`. thalloc's
  * device, pinned and managed blocks may be freed at once: they are not reused until it ends. A
- * freed block, or a copy past the end of one, is an error.
+ * freed block, or a copy past the end of one, is an error. So is a copy between a device and the
+ * host on another device's stream.
  *
  * # Safety
  * Any other memory must hold `bytes` until the copy ends. The two must not overlap.

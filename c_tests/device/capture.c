@@ -79,6 +79,26 @@ CASE(capture_keeps_a_block_recorded_for_it_and_freed_later) {
   check_replay_harms_nothing(graph, seen, 4 * MIB, NULL);
 }
 
+CASE(capture_leaves_a_recorded_stream_recorded_when_its_memory_is_released) {
+  use_device(0);
+  uint32_t *seen = new_witness(1);
+  char *older = alloc_on(4 * MIB, NULL);
+  CUstream stream = begin_capture();
+  CHECK_OK(th_cuda_record_stream(older, 0, stream));
+  end_capture(stream);
+  CHECK_OK(th_cuda_release_captured(DEVICE_0));
+  queue_fill(older, 7, 1, NULL);
+  CU(cuStreamSynchronize(NULL));
+  delay(stream);
+  queue_copy(seen, older, 4, stream);
+  free_on(older, NULL);
+  queue_fill(alloc_on(4 * MIB, NULL), 3, 1, NULL);
+  CU(cuStreamSynchronize(NULL));
+  CU(cuStreamSynchronize(stream));
+  CHECK_EQ(*seen, 7);
+  CHECK_EQ(stats_of(DEVICE_0).captured, 0);
+}
+
 CASE(capture_keeps_the_pinned_source_of_a_copy) {
   use_device(0);
   uint32_t *source = (uint32_t *)present(th_cuda_alloc_pinned(4));

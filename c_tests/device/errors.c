@@ -20,6 +20,10 @@ CASE(a_block_or_stream_of_another_device_is_refused) {
   CHECK_FAILS(th_cuda_block_free(block, 1, NULL), TH_ERR_BAD_HANDLE, "belongs to CUDA device 0, not CUDA device 1");
   CHECK(!th_cuda_alloc(100, 1, new_stream()));
   CHECK_MESSAGE("is on CUDA device 0, not 1");
+  uint32_t word = 5;
+  CHECK_FAILS(th_cuda_copy(block, &word, 4, 1, NULL), TH_ERR_INVALID, "is on CUDA device 1, not 0");
+  CHECK_FAILS(th_cuda_copy(&word, block, 4, 1, NULL), TH_ERR_INVALID, "is on CUDA device 1, not 0");
+  CHECK_FAILS(th_cuda_copy(block, block + 4, 4, 1, new_stream()), TH_ERR_INVALID, "is on CUDA device 0, not 1");
   CHECK_EQ(read_word(block, NULL), 4);
   free_on(block, NULL);
 }

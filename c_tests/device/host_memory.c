@@ -32,6 +32,25 @@ CASE(pinned_memory_gives_up_its_cache_when_the_quota_is_reached) {
   CHECK_MESSAGE("asked for 8388608 bytes, with 16777216 live, 0 cached");
 }
 
+CASE(pinned_memory_that_lives_long_keeps_events_only_for_unfinished_copies) {
+  need_standin();
+  use_device(0);
+  uint32_t *source = (uint32_t *)present(th_cuda_alloc_pinned(2 * MIB)), *seen = new_witness(2);
+  *source = 1;
+  CHECK_OK(th_cuda_copy(seen, source, 4, 0, new_stream()));
+  for (int i = 0; i < 1000; i++) {
+    CUstream stream = new_stream();
+    CHECK_OK(th_cuda_copy(seen + 1, source, 4, 0, stream));
+    CU(cuStreamSynchronize(stream));
+    CU(cuStreamDestroy(stream));
+  }
+  CHECK_AT_MOST(standin_calls_to("cuEventCreate"), 8);
+  CHECK_OK(th_cuda_release(source));
+  memset(present(th_cuda_alloc_pinned(2 * MIB)), 2, 4);
+  CU(cuCtxSynchronize());
+  CHECK_EQ(*seen, 1);
+}
+
 CASE(managed_memory_is_shared_by_host_and_device) {
   use_device(0);
   uint32_t *block = (uint32_t *)present(th_cuda_alloc_managed(1000));
@@ -46,6 +65,22 @@ CASE(managed_memory_is_shared_by_host_and_device) {
   size_t released;
   CHECK_OK(th_cuda_trim(TH_MEMORY_MANAGED, &released));
   CHECK_EQ(released, 2 * MIB);
+}
+
+CASE(a_copy_tells_foreign_device_memory_from_the_hosts_with_no_context) {
+  use_device(0);
+  CUdeviceptr foreign;
+  CU(cuMemAlloc(&foreign, 4));
+  CU(cuCtxSetCurrent(NULL));
+  uint32_t word = 5;
+  th_memory memory;
+  CHECK_OK(th_cuda_memory_of((void *)foreign, &memory));
+  CHECK_EQ(memory, DEVICE_0);
+  CHECK_OK(th_cuda_memory_of(&word, &memory));
+  CHECK_EQ(memory, TH_MEMORY_HOST);
+  CHECK_OK(th_cuda_copy((void *)foreign, &word, 4, 0, NULL));
+  use_device(0);
+  CHECK_EQ(read_word((void *)foreign, NULL), 5);
 }
 
 CASE(a_copy_passes_through_every_kind_of_memory) {

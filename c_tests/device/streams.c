@@ -121,6 +121,19 @@ CASE(a_copy_on_an_adopted_stream_outlasts_one_on_the_next_with_its_handle) {
   check_read_was_intact(seen);
 }
 
+CASE(adopting_a_stream_keeps_its_earlier_blocks_in_use) {
+  use_device(0);
+  CUstream stream = new_stream();
+  char *block = alloc_on(64 * MIB, stream);
+  CHECK_OK(th_cuda_stream_adopt(stream));
+  uint32_t *seen = read_late_and_free(block, stream);
+  CHECK(alloc_on(64 * MIB, stream) == block);
+  free_on(block, stream);
+  overwritten(64 * MIB, NULL);
+  CHECK_EQ(stats_of(DEVICE_0).peak_reserved, 64 * MIB);
+  check_read_was_intact(seen);
+}
+
 CASE(a_block_outlives_a_stream_that_thalloc_destroyed) {
   use_device(0);
   void *stream;

@@ -75,8 +75,7 @@ static Work row_of(CUdeviceptr to, CUdeviceptr from, size_t bytes) {
 #define ASYNC_cuMemcpyDtoH CUresult cuMemcpyDtoHAsync
 #define ASYNC_cuMemcpyDtoD CUresult cuMemcpyDtoDAsync
 
-COPY_CALL(cuMemcpy, CUdeviceptr, CUdeviceptr,
-          device_at(to) < 0 || device_at(from) < 0 || (is_reachable(to) && is_reachable(from)))
+COPY_CALL(cuMemcpy, CUdeviceptr, CUdeviceptr, is_reachable(to) && is_reachable(from))
 COPY_CALL(cuMemcpyHtoD, CUdeviceptr, const void *, !is_pageable(to) && device_at((CUdeviceptr)from) < 0)
 COPY_CALL(cuMemcpyDtoH, void *, CUdeviceptr, device_at((CUdeviceptr)to) < 0 && !is_pageable(from))
 COPY_CALL(cuMemcpyDtoD, CUdeviceptr, CUdeviceptr, !is_pageable(to) && !is_pageable(from))
@@ -120,7 +119,7 @@ CUresult cuMemcpy2D(const CUDA_MEMCPY2D *copy) {
 CUresult cuMemcpy3DAsync(const CUDA_MEMCPY3D *copy, CUstream stream) {
   CALL_IN_CONTEXT;
   ONE_PLANE(copy);
-  VALID(!copy->reserved0 && !copy->reserved1);
+  VALID(!copy->reserved0 && !copy->reserved1 && is_reachable(SIDE(copy, dst)) && is_reachable(SIDE(copy, src)));
   return copy_rows(ROWS_OF(copy), stream, false);
 }
 

@@ -159,6 +159,10 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *attributes,
   CALL;
   Region *region = region_at(address);
   Kind kind = region ? region->kind : PAGEABLE;
+  /* cuda.h gives two answers for a pointer that the driver does not know. */
+#ifdef STANDIN_OLD
+  REQUIRE(region && current_context(), CUDA_ERROR_INVALID_CONTEXT);
+#endif
   for (unsigned i = 0; i < count; i++) {
     int *value = values[i];
     if (attributes[i] == CU_POINTER_ATTRIBUTE_MEMORY_TYPE)

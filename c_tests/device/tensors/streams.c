@@ -84,6 +84,25 @@ CASE(async_fill_on_a_new_stream_with_an_old_handle_waits_for_the_last_owner_too)
   check_all(second, 7);
 }
 
+CASE(async_fill_in_a_graph_comes_after_the_last_owner_too) {
+  CUstream stream = started_stream();
+  th_tensor *first = new_tensor(TH_DTYPE_FLOAT, DEVICE_0, DIMS(COUNT));
+  delay(NULL);
+  queue_fill(th_tensor_data(first), 0, COUNT, NULL);
+  release(first);
+  th_tensor *second = new_tensor(TH_DTYPE_FLOAT, DEVICE_0, DIMS(COUNT));
+  float seven = 7;
+  CUgraph graph;
+  CUgraphExec executable;
+  CU(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+  CHECK_OK(th_tensor_fill_async(second, &seven, stream));
+  CU(cuStreamEndCapture(stream, &graph));
+  CU(cuGraphInstantiate(&executable, graph, 0));
+  CU(cuGraphLaunch(executable, stream));
+  CU(cuStreamSynchronize(stream));
+  check_all(second, 7);
+}
+
 CASE(async_copy_from_ordinary_memory_has_read_it_on_return) {
   CUstream stream = started_stream();
   th_storage *host, *device;

@@ -52,7 +52,7 @@ pub extern "C" fn th_cuda_stream_adopt(stream: *mut c_void) -> th_status {
 }
 
 /// Makes thalloc drop every reference to `stream`, which the caller may then destroy. Memory that
-/// its queued work uses stays safe.
+/// its queued work uses stays safe. Before later work on it uses an older block, record it again.
 #[unsafe(no_mangle)]
 pub extern "C" fn th_cuda_stream_forget(stream: *mut c_void) -> th_status {
     status("th_cuda_stream_forget", || cuda::forget_stream(stream as usize))
@@ -72,7 +72,8 @@ pub extern "C" fn th_cuda_synchronize(device: c_int, stream: *mut c_void) -> th_
 
 /// Queues a copy between any two kinds of host or CUDA memory on `stream`, of `device`. thalloc's
 /// device, pinned and managed blocks may be freed at once: they are not reused until it ends. A
-/// freed block, or a copy past the end of one, is an error.
+/// freed block, or a copy past the end of one, is an error. So is a copy between a device and the
+/// host on another device's stream.
 ///
 /// # Safety
 /// Any other memory must hold `bytes` until the copy ends. The two must not overlap.
@@ -87,6 +88,8 @@ pub unsafe extern "C" fn th_cuda_copy(
     let place = |address: usize| cuda::memory_of(address).map(|memory| Place { address, memory });
     status("th_cuda_copy", || {
         let (to, from) = (place(to as usize)?, place(from as usize)?);
-        cuda::copy(to, from, bytes, queue(device, stream)?, Wait::No)
+        let queue = queue(device, stream)?;
+        cuda::queue_of(queue.stream, Some(queue.device))?.check_device(queue.device)?;
+        cuda::copy(to, from, bytes, queue, Wait::No)
     })
 }

@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::memory::Memory;
 use crate::sync::{AtomicUsize, Relaxed};
 use crate::sys::cuda::{Code, Driver, types};
-use crate::{config, fail, sys};
+use crate::{config, sys};
 use once_cell::sync::OnceCell;
 use std::ffi::{c_int, c_uint};
 
@@ -133,11 +133,8 @@ impl Backend for Source {
     }
 
     fn check_stream(&self, stream: Stream) -> Result<()> {
-        let Stream { handle, device, .. } = stream;
-        match runtime()?.owner_of(stream)? {
-            owner if owner == device => Ok(()),
-            owner => fail!(Invalid, "stream {handle:#x} is on CUDA device {owner}, not {device}"),
-        }
+        let device = runtime()?.owner_of(stream)?;
+        Queue { device, stream: stream.handle }.check_device(stream.device)
     }
 
     fn is_capturing(&self, stream: Stream) -> Result<bool> {

@@ -29,6 +29,7 @@ use crate::error::Result;
 use crate::fail;
 use crate::memory::Memory;
 use crate::sync::Relaxed;
+use crate::sys::cuda::Code;
 use runtime::{Runtime, runtime, runtime_for_cleanup};
 use std::ffi::{c_uint, c_void};
 
@@ -160,9 +161,18 @@ pub fn memory_of(address: usize) -> Result<Memory> {
     }
     let mut values: [c_uint; 3] = [0; 3];
     let slots = values.each_mut().map(|value| std::ptr::from_mut(value).cast::<c_void>());
+    let (driver, asked) = (&runtime.driver, ATTRIBUTES.as_ptr());
     // SAFETY: each attribute is at most 4 bytes wide, and has a slot.
-    unsafe { runtime.driver.pointer_attributes(3, ATTRIBUTES.as_ptr(), slots.as_ptr(), address) }
-        .check()?;
+    let ask = || unsafe { driver.pointer_attributes(3, asked, slots.as_ptr(), address) };
+    let mut code = ask();
+    if code.value == Code::INVALID_CONTEXT {
+        code = runtime.on_device(runtime.any_device()?, || Ok(ask()))?;
+    }
+    // cuda.h allows this answer for a pointer that it does not know.
+    if code.value == Code::INVALID_CONTEXT {
+        return Ok(Memory::Host);
+    }
+    code.check()?;
     Ok(match values {
         [_, managed, _] if managed != 0 => Memory::Managed,
         [1, ..] => Memory::Pinned,

@@ -30,19 +30,19 @@ pub fn identity_of(queue: Queue) -> Result<u64> {
     if queue.is_default() { Ok(0) } else { Ok(runtime()?.query(queue)?.identity) }
 }
 
-/// Makes `queue` wait for the work queued so far on the legacy stream of `device`. It says whether
-/// it did: a stream that is capturing cannot.
-pub fn follow_legacy_stream(queue: Queue, device: u16) -> Result<bool> {
-    let runtime = runtime()?;
+/// Makes `queue` wait for the work queued so far on the legacy stream of `device`. A graph cannot,
+/// so in a capture the host waits, unless a blocking stream's capture has closed the legacy one.
+pub fn follow_legacy_stream(queue: Queue, device: u16) -> Result<()> {
+    let (runtime, legacy) = (runtime()?, Queue { device, stream: 0 });
     if runtime.resolve(queue)?.capture != 0 {
-        return Ok(false);
+        return if runtime.is_capturing(legacy)? { Ok(()) } else { super::synchronize(legacy) };
     }
-    check_not_capturing(Queue { device, stream: 0 })?;
+    check_not_capturing(legacy)?;
     let backend = runtime.started(device)?.cache.backend();
     let fence = backend.record(Stream::lasting(0, device), None)?;
     // SAFETY: the caller named the stream, and events are never destroyed.
     let wait = || unsafe { runtime.driver.await_event(queue.stream, fence.handle, 0) }.check();
     let queued = runtime.on_device(queue.device, wait);
     backend.recycle(fence);
-    queued.map(|()| true)
+    queued
 }

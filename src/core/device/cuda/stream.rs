@@ -25,6 +25,14 @@ impl Queue {
         self.stream <= PER_THREAD
     }
 
+    pub fn check_device(self, wanted: u16) -> Result<()> {
+        let Queue { device, stream } = self;
+        if device != wanted {
+            return fail!(Invalid, "stream {stream:#x} is on CUDA device {device}, not {wanted}");
+        }
+        Ok(())
+    }
+
     pub(super) fn is_legacy(self) -> bool {
         self.stream < PER_THREAD
     }
@@ -190,8 +198,8 @@ pub fn adopt_stream(stream: usize) -> Result<()> {
     if known.capture != 0 {
         return fail!(Busy, "stream {stream:#x} is capturing");
     }
-    runtime.owner_of(known)?;
-    runtime.adopted.insert(stream)
+    let cache = &runtime.device(runtime.owner_of(known)?)?.cache;
+    runtime.adopted.insert(stream).map(|()| cache.adopt_stream(known))
 }
 
 /// Fences all that depends on a stream, and drops its handle. The stream may then be destroyed.

@@ -63,6 +63,12 @@ pub unsafe fn copy_2d(
     wait: Wait,
 ) -> Result<()> {
     let runtime = runtime()?;
+    match (to.0.memory, from.0.memory) {
+        (Memory::Cuda(_), Memory::Cuda(_)) => {}
+        // Only the peer copies reach mapped memory from another device.
+        (Memory::Cuda(device), _) | (_, Memory::Cuda(device)) => queue.check_device(device)?,
+        _ => {}
+    }
     runtime.transfer([to, from], width, rows, queue, wait, || {
         let peers = match (to.0.memory, from.0.memory) {
             (Memory::Cuda(a), Memory::Cuda(b)) if a != b || a != queue.device => {

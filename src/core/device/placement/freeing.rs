@@ -165,14 +165,23 @@ impl Pool {
         reserve_entry(&mut self.uses)?;
         let uses = self.uses.entry(block.address).or_default();
         block.has_uses = true;
-        sys::reserve(uses, 1)?;
+        if stream.capture != 0 && !open && uses.iter().any(Use::is_captured) {
+            return Ok(());
+        }
         // A closed use without an identity may be from an earlier stream with this handle.
         let known = stream.lasting || stream.identity != 0;
         let same = |used: &Use| used.stream == stream && (used.open || known);
-        let index = uses.iter().position(same).unwrap_or_else(|| {
-            uses.push(Use { stream, fence: None, open });
-            uses.len() - 1
-        });
+        let index = match uses.iter().position(same) {
+            Some(index) => index,
+            None => {
+                if uses.len() == uses.capacity() {
+                    drop_ended(backend, uses);
+                    sys::reserve(uses, uses.len().max(1))?;
+                }
+                uses.push(Use { stream, fence: None, open });
+                uses.len() - 1
+            }
+        };
         let used = &mut uses[index];
         used.open |= open;
         if used.open { Ok(()) } else { used.close(backend) }
@@ -211,9 +220,31 @@ impl Pool {
     }
 }
 
+/// A block that lives long would otherwise keep a fence for every stream that it has met.
+fn drop_ended(backend: &dyn Backend, uses: &mut Vec<Use>) {
+    if !uses.is_empty()
+        && let Ok(entered) = backend.enter()
+    {
+        uses.retain(|used| {
+            let last = used.fence.filter(|_| !used.open && !used.is_captured());
+            let ended = last.filter(|&fence| backend.is_done(fence) == Ok(true));
+            ended.map(|fence| backend.recycle(fence)).is_none()
+        });
+        backend.leave(entered);
+    }
+}
+
 impl Use {
-    pub fn is_captured(&self) -> bool {
+    fn is_captured(&self) -> bool {
         self.stream.capture != 0
+    }
+
+    /// Whether the use still counts once the graphs have gone. An open one covers later work too.
+    pub fn outlasts_graphs(&mut self) -> bool {
+        if self.open {
+            self.stream.capture = 0;
+        }
+        !self.is_captured()
     }
 
     /// Puts the fence after the work queued so far. On failure there is none.

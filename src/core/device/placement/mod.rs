@@ -224,6 +224,11 @@ impl<B: Backend> Cache<B> {
         pool.add_use(&self.backend, id, stream, false)
     }
 
+    /// Call this when a stream becomes lasting, with the name that it had.
+    pub fn adopt_stream(&self, adopted: Stream) {
+        self.lock().adopt_stream(adopted);
+    }
+
     /// Call this before destroying a stream. It need not be named as lasting, nor with its device.
     pub fn forget_stream(&self, gone: Stream) {
         self.lock().forget_stream(&self.backend, gone);

@@ -2,6 +2,7 @@
 //! in order; anything else must wait for a fence.
 
 use super::blocks::State;
+use super::freeing::Use;
 use super::pool::Pool;
 use super::{Backend, Fence, Stream};
 use crate::error::Result;
@@ -114,10 +115,17 @@ impl Pool {
         for arena in self.arenas.iter_mut().filter(|arena| arena.order.captured) {
             (arena.order.captured, arena.order.retired) = (false, true);
         }
-        for used in self.uses.values_mut() {
-            used.retain(|used| !used.is_captured());
-        }
+        self.uses.values_mut().for_each(|uses| uses.retain_mut(Use::outlasts_graphs));
         Ok(())
+    }
+
+    /// Keeps a stream's arenas for it, now that calls name it as lasting.
+    pub fn adopt_stream(&mut self, adopted: Stream) {
+        for stream in self.arenas.iter_mut().filter_map(|arena| arena.stream.as_mut()) {
+            if *stream == (Stream { device: stream.device, ..adopted }) {
+                *stream = Stream::lasting(stream.handle, stream.device);
+            }
+        }
     }
 
     /// Fences all that depends on a stream, and never uses its handle again.

@@ -99,8 +99,7 @@ pub unsafe fn queue_for(stream: usize, storages: &[*mut RawStorage]) -> Result<Q
     let devices = || storages.iter().filter_map(device_of);
     let queue = cuda::queue_of(stream, devices().next())?;
     if let Some(device) = devices().next().filter(|_| devices().all(|own| own != queue.device)) {
-        let owner = queue.device;
-        return crate::fail!(Invalid, "stream {stream:#x} is on CUDA device {owner}, not {device}");
+        queue.check_device(device)?;
     }
     for storage in storages {
         let Some(device) = device_of(storage) else { continue };
@@ -113,7 +112,8 @@ pub unsafe fn queue_for(stream: usize, storages: &[*mut RawStorage]) -> Result<Q
             // Of the others, only a tensor pool's storages are resizable, and they always wait.
             None => !has_resizable_backing(*storage),
         };
-        if !follows && cuda::follow_legacy_stream(queue, device)? {
+        if !follows {
+            cuda::follow_legacy_stream(queue, device)?;
             follower.inspect(|follower| follower.store(identity, Relaxed));
         }
     }

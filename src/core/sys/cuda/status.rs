@@ -21,6 +21,7 @@ impl Code {
     /// The driver has no such function.
     pub const MISSING: c_int = -1;
     pub const OUT_OF_MEMORY: c_int = 2;
+    pub const INVALID_CONTEXT: c_int = 201;
     pub const NOT_READY: c_int = 600;
     /// The legacy stream cannot be used, as a stream that it waits for is capturing.
     pub const CAPTURE_IMPLICIT: c_int = 906;
