@@ -71,6 +71,10 @@ fn read_size(text: &str) -> Result<usize, &'static str> {
     config::parse_size(text).ok_or("expected a size such as 512M, 1.5GiB or 536870912")
 }
 
+fn read_limit(text: &str) -> Result<usize, &'static str> {
+    config::parse_limit(text).map_or_else(|| read_size(text), Ok)
+}
+
 /// The tool has a heap of its own for replays, which is not the one to observe.
 fn ignore_observing_options() {
     for setting in [&config::TRACE, &config::DEBUG, &config::MARK, &config::STATS] {

@@ -3,7 +3,7 @@
 use crate::device_replay::DeviceReplay;
 use crate::host_replay::{self, Outcome};
 use crate::progress::Progress;
-use crate::{Failure, print, read_size, replay_input};
+use crate::{Failure, print, read_limit, read_size, replay_input};
 use std::path::PathBuf;
 use thalloc_cli::plain_trace::Trace;
 use thalloc_core::config::{self, UNLIMITED};
@@ -23,7 +23,7 @@ pub struct Arguments {
     #[arg(long, value_name = "SIZES", value_parser = read_size, value_delimiter = ',', conflicts_with = "device")]
     cache: Vec<usize>,
     /// Limits on the heap's live bytes or a device's reserved bytes, such as 512M,1.5GiB; 0 means none
-    #[arg(long, value_name = "SIZES", value_parser = read_size, value_delimiter = ',')]
+    #[arg(long, value_name = "SIZES", value_parser = read_limit, value_delimiter = ',')]
     limit: Vec<usize>,
     /// Use plain segments, as on a driver without virtual memory mapping
     #[arg(long, requires = "device")]

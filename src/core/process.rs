@@ -30,7 +30,7 @@ pub fn set_option(setting: &'static Setting, text: &CStr) -> Result<()> {
         () if is(&config::SOFT_LIMIT) => heap::set_soft_limit(value),
         () if is(&config::CACHE) => heap::set_cache_bound(value),
         () if is(&config::DEBUG) => set_checking(value)?,
-        () if is(&config::TRACE) => set_recording(text)?,
+        () if is(&config::TRACE) => set_recording(setting.path_in(text.to_bytes()).as_c_str())?,
         () if is(&config::MARK) => return fail!(Unsupported, "{name} is read only at the start"),
         () => setting.set(value),
     }

@@ -19,6 +19,26 @@ CASE(options_take_effect_when_set_by_name) {
   CHECK_EQ(th_cached_bytes(), 0);
 }
 
+CASE(options_take_a_word_for_no_limit) {
+  const char *words[] = {"none", "Unlimited", "off"};
+  for (int i = 0; i < 3; i++) {
+    CHECK_OK(th_option_set("limit", "1M"));
+    CHECK_OK(th_option_set("limit", words[i]));
+    CHECK_TEXT(option("limit"), "0");
+  }
+}
+
+CASE(options_read_a_file_name_as_typed) {
+  CHECK(!chdir(case_directory));
+  const char *typed[][2] = {{" 'my trace' ", "my trace"}, {"on", "thalloc.trace"}, {"caf\xe9", "caf\xe9"}};
+  for (int i = 0; i < 3; i++) {
+    CHECK_OK(th_option_set("trace", typed[i][0]));
+    CHECK(!access(typed[i][1], F_OK));
+  }
+  CHECK_OK(th_option_set("trace", "0"));
+  CHECK_TEXT(option("trace"), "");
+}
+
 CASE(options_refuse_bad_input_and_stay) {
   CHECK_OK(th_option_set("cache", "1G"));
   CHECK_FAILS(th_option_set("cache", "1,5G"), TH_ERR_INVALID, "\"1,5G\" is not a size");

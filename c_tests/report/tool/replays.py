@@ -23,7 +23,7 @@ def test_caches_and_limits_are_compared() -> None:
     none, some, again = replay("--cache", "0, 64 MiB,0", "plain")
     assert none["cache_hits"] == again["cache_hits"] == 0 and some["cache_hits"] >= 25, (none, some, again)
     assert none["peak_requested"] == 5 * MIB and none["peak_reserved"] == none["peak_live"]
-    assert [one["fits"] for one in replay("--limit", "4.5M,6M", "plain", status=1)] == [False, True]
+    assert [one["fits"] for one in replay("--limit", "4.5M,6M,none", "plain", status=1)] == [False, True, True]
     contains(run(TOOL, "replay", "--limit", "4.5M", "plain", status=1).stderr, "plain: line 3", "1048576 bytes")
 
 

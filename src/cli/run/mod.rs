@@ -3,7 +3,7 @@
 mod child;
 mod workspace;
 
-use crate::{Failure, read_size, report};
+use crate::{Failure, read_limit, report};
 use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -26,7 +26,7 @@ pub struct Arguments {
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
     /// Refuse host allocations past this, such as 512M or 1.5GiB; 0 means no limit
-    #[arg(long, value_name = "SIZE", value_parser = read_size)]
+    #[arg(long, value_name = "SIZE", value_parser = read_limit)]
     limit: Option<usize>,
     /// Check for double frees, overruns, writes after free and leaks
     #[arg(long)]

@@ -5,10 +5,10 @@ mod parse;
 mod table;
 
 pub use names::{find, nearest};
-pub use parse::{parse_size, parse_switch};
+pub use parse::{parse_limit, parse_size, parse_switch};
 pub use table::*;
 
-use crate::error::Escaped;
+use crate::error::{Escaped, Text};
 use crate::sync::{AtomicUsize, Once, Relaxed};
 use crate::sys;
 use std::ffi::CStr;
@@ -21,7 +21,7 @@ pub const UNLIMITED: usize = usize::MAX;
 pub enum Kind {
     /// A number of bytes.
     Size,
-    /// A number of bytes, where 0 means [`UNLIMITED`].
+    /// A number of bytes, where 0 or a word such as `none` means [`UNLIMITED`].
     Limit,
     /// 0 or 1.
     Switch,
@@ -36,11 +36,15 @@ pub enum Kind {
 impl Kind {
     /// Reads a value as people type it: in any case, and with spaces or quotes around it.
     pub fn parse(self, text: &[u8]) -> Option<usize> {
-        let text = parse::unquoted(std::str::from_utf8(text).ok()?);
+        let Ok(text) = std::str::from_utf8(text).map(parse::unquoted) else {
+            return matches!(self, Kind::Path).then_some(0);
+        };
         let switch = parse_switch(text).map(usize::from);
         match self {
             Kind::Size => parse_size(text),
-            Kind::Limit => parse_size(text).map(|bytes| if bytes == 0 { UNLIMITED } else { bytes }),
+            Kind::Limit => {
+                parse_limit(text).map(|bytes| if bytes == 0 { UNLIMITED } else { bytes })
+            }
             Kind::Switch => switch,
             Kind::Mode(word) => switch.or(word.eq_ignore_ascii_case(text).then_some(2)),
             Kind::Choice(words) => {
@@ -109,11 +113,24 @@ impl Setting {
         self.value.store(if unlimited { UNLIMITED } else { value }, Relaxed);
     }
 
+    /// The file that `text` names, or an empty text for none. People take the option for a switch,
+    /// so `0` is none, and `1` is a name made from the option's.
+    pub fn path_in(&self, text: &[u8]) -> Text<4097> {
+        let (mut path, typed) = (Text::EMPTY, std::str::from_utf8(text).map(parse::unquoted));
+        match typed.ok().and_then(parse_switch) {
+            Some(false) => {}
+            Some(true) => self.variable.to_bytes().iter().for_each(|&byte| {
+                path.push(&[if byte == b'_' { b'.' } else { byte.to_ascii_lowercase() }]);
+            }),
+            None => path.push(typed.map_or(text.trim_ascii(), str::as_bytes)),
+        }
+        path
+    }
+
     /// Lends the file that the environment names to `read`. A privileged process names none, or
     /// its user could have it overwrite any file.
     pub fn with_path<T>(&self, read: impl FnOnce(&CStr) -> T) -> Option<T> {
-        let mut path = crate::error::Text::<4097>::EMPTY;
-        sys::environment(self.variable, |text| path.push(text.trim_ascii()));
+        let path = sys::environment(self.variable, |text| self.path_in(text))?;
         (!path.as_bytes().is_empty() && !sys::is_privileged()).then(|| read(path.as_c_str()))
     }
 

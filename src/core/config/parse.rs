@@ -25,6 +25,12 @@ pub fn parse_size(text: &str) -> Option<usize> {
     usize::try_from(value(whole)?.checked_mul(scale)?.checked_add(part)?).ok()
 }
 
+/// Reads a size, or a word for no limit as 0.
+pub fn parse_limit(text: &str) -> Option<usize> {
+    let is_none = ["none", "unlimited", "off"].iter().any(|w| w.eq_ignore_ascii_case(text.trim()));
+    if is_none { Some(0) } else { parse_size(text) }
+}
+
 fn unit_bytes(unit: &str) -> Option<u128> {
     let is_one_of = |text: &str, words: &[&str]| words.iter().any(|w| w.eq_ignore_ascii_case(text));
     if is_one_of(unit, &["", "b", "byte", "bytes"]) {
