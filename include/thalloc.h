@@ -728,8 +728,14 @@ typedef struct th_allocator {
  */
 #define TH_RECEIVE_FORWARDABLE 1
 
+/**
+ * A block of `bytes` was allocated at `address`.
+ */
 #define TH_EVENT_ALLOC 1
 
+/**
+ * The block of `bytes` at `address` is being freed.
+ */
 #define TH_EVENT_FREE 2
 
 /**
@@ -742,15 +748,24 @@ typedef struct th_allocator {
  */
 #define TH_EVENT_FAILURE 4
 
+/**
+ * The thread's GC hook is about to run.
+ */
 #define TH_EVENT_GC_START 5
 
 /**
- * It is missing if the GC hook did not return.
+ * The GC hook returned. There is no such event if it jumped or threw.
  */
 #define TH_EVENT_GC_END 6
 
+/**
+ * The thread entered `region`.
+ */
 #define TH_EVENT_REGION_PUSH 7
 
+/**
+ * The thread is leaving `region`.
+ */
 #define TH_EVENT_REGION_POP 8
 
 /**
@@ -758,6 +773,9 @@ typedef struct th_allocator {
  */
 #define TH_EVENT_HEAP_UPDATE 9
 
+/**
+ * The host heap, over all threads.
+ */
 #define TH_STATS_HEAP 0
 
 /**

@@ -40,16 +40,21 @@ pub extern "C-unwind" fn th_region_pop() -> th_status {
 /// What a `th_event` reports. Later versions may add values.
 pub type th_event_kind = u32;
 
+/// A block of `bytes` was allocated at `address`.
 pub const TH_EVENT_ALLOC: th_event_kind = 1;
+/// The block of `bytes` at `address` is being freed.
 pub const TH_EVENT_FREE: th_event_kind = 2;
 /// The block at `old_address` is now at `address`, which may be the same.
 pub const TH_EVENT_RESIZE: th_event_kind = 3;
 /// There was no memory for `requested` bytes.
 pub const TH_EVENT_FAILURE: th_event_kind = 4;
+/// The thread's GC hook is about to run.
 pub const TH_EVENT_GC_START: th_event_kind = 5;
-/// It is missing if the GC hook did not return.
+/// The GC hook returned. There is no such event if it jumped or threw.
 pub const TH_EVENT_GC_END: th_event_kind = 6;
+/// The thread entered `region`.
 pub const TH_EVENT_REGION_PUSH: th_event_kind = 7;
+/// The thread is leaving `region`.
 pub const TH_EVENT_REGION_POP: th_event_kind = 8;
 /// `THHeapUpdate` added `bytes` to the count, or took `old_bytes` from it.
 pub const TH_EVENT_HEAP_UPDATE: th_event_kind = 9;

@@ -10,6 +10,7 @@ use thalloc_core::report::{self, Row, Source};
 /// What a `th_stats` describes. Later versions may add values.
 pub type th_stats_source = u32;
 
+/// The host heap, over all threads.
 pub const TH_STATS_HEAP: th_stats_source = 0;
 /// A tensor pool. Its buffers also count as live in the heap or device that they came from.
 pub const TH_STATS_POOL: th_stats_source = 1;
