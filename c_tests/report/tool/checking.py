@@ -20,7 +20,7 @@ def test_leaks_are_grouped_by_stack_with_bytes_and_shapes() -> None:
     contains(
         checked("leak"),
         *("leak of 10000 bytes in 10 blocks", "leak_blocks", "main"),
-        *("leak of 4800 bytes in 1 block", "1 tensor of size [30 x 40]", "leak_tensor"),
+        *("leak of 4960 bytes in 5 blocks", "1 tensor of size [30 x 40]", "leak_tensor"),
         "in 15 blocks",
     )
 

@@ -18,10 +18,12 @@ impl StackId {
 pub struct Stacks {
     all: Vec<&'static [usize]>,
     ids: Map<&'static [usize], StackId>,
+    /// Whether each frame that was looked up is inside the library.
+    inner: Map<usize, bool>,
 }
 
 impl Stacks {
-    pub const EMPTY: Stacks = Stacks { all: Vec::new(), ids: empty_map() };
+    pub const EMPTY: Stacks = Stacks { all: Vec::new(), ids: empty_map(), inner: empty_map() };
 
     /// The caller's stack.
     pub fn here(&mut self) -> StackId {
@@ -45,13 +47,25 @@ impl Stacks {
         Some(id)
     }
 
+    /// The stack from the call that entered the library, which all the blocks of that call share.
+    pub fn outer(&mut self, id: StackId) -> StackId {
+        let Some(&frames) = self.all.get(id.0 as usize) else { return id };
+        let is_inner = |&&frame: &&usize| {
+            self.inner.try_reserve(1).is_ok()
+                && *self.inner.entry(frame).or_insert_with(|| is_inside_library(frame))
+        };
+        let skipped = frames.iter().take_while(is_inner).count();
+        self.intern(&frames[skipped..]).unwrap_or(id)
+    }
+
     /// Writes a stack to stderr, from the call that entered the library outwards to `main`.
     pub fn print(&self, id: StackId) {
         let Some(frames) = self.all.get(id.0 as usize) else {
             return sys::warn(format_args!("    (no call stack)"));
         };
-        let is_inner = |&&frame: &&usize| symbols::describe(frame, |at| is_internal(at.mangled));
-        for &frame in frames.iter().skip_while(is_inner).take(FRAMES_SHOWN) {
+        for &frame in
+            frames.iter().skip_while(|&&frame| is_inside_library(frame)).take(FRAMES_SHOWN)
+        {
             let is_main = symbols::describe(frame, |at| {
                 let file = Escaped(at.path.rsplit(|&byte| byte == b'/').next().unwrap_or_default());
                 code::demangled(at.mangled, |name| {
@@ -65,6 +79,10 @@ impl Stacks {
             }
         }
     }
+}
+
+fn is_inside_library(frame: usize) -> bool {
+    symbols::describe(frame, |at| is_internal(at.mangled))
 }
 
 /// Whether a symbol is one of Rust's. The exports have plain names.

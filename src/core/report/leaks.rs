@@ -9,7 +9,7 @@ use crate::memory::Memory;
 use crate::observe::check::GUARD_BYTES;
 use crate::observe::ledger::{Entry, Ledger, Map, empty_map};
 use crate::observe::region::{self, RegionId};
-use crate::observe::stack::StackId;
+use crate::observe::stack::{StackId, Stacks};
 use crate::observe::{Observer, Role};
 use crate::sys::{self, code};
 use std::cmp::Reverse;
@@ -43,8 +43,8 @@ impl Group {
     }
 }
 
-fn key(memory: Memory, entry: &Entry) -> Key {
-    (entry.stack, memory, entry.region)
+fn key(memory: Memory, entry: &Entry, stacks: &mut Stacks) -> Key {
+    (stacks.outer(entry.stack), memory, entry.region)
 }
 
 fn read<const N: usize>(base: usize, offset: usize) -> Option<[u8; N]> {
@@ -64,26 +64,26 @@ fn shape_of(tensor: usize) -> Option<Shape> {
 }
 
 /// The group of a tensor's data, which a later resize may have allocated.
-fn data_of(tensor: usize, ledger: &Ledger) -> Option<Key> {
+fn data_of(tensor: usize, ledger: &Ledger, stacks: &mut Stacks) -> Option<Key> {
     let storage = usize::from_ne_bytes(read(tensor, offset_of!(RawTensor, storage))?);
     let data = usize::from_ne_bytes(read(storage, offset_of!(RawStorage, data))?);
-    ledger.get(Memory::Host, data).map(|entry| key(Memory::Host, &entry))
+    ledger.get(Memory::Host, data).map(|entry| key(Memory::Host, &entry, stacks))
 }
 
-fn group(ledger: &Ledger) -> Map<Key, Group> {
+fn group(ledger: &Ledger, stacks: &mut Stacks) -> Map<Key, Group> {
     let mut groups: Map<Key, Group> = empty_map();
     for (memory, address, entry) in ledger.own_blocks() {
         if groups.try_reserve(2).is_err() {
             break;
         }
-        let own = key(memory, entry);
+        let own = key(memory, entry, stacks);
         let group = groups.entry(own).or_default();
         (group.bytes, group.blocks) = (group.bytes + entry.requested, group.blocks + 1);
         if entry.role == Role::Tensor
             && let Some(shape) = shape_of(address)
         {
             group.add_tensor(shape);
-            if let Some(data) = data_of(address, ledger).filter(|&data| data != own) {
+            if let Some(data) = data_of(address, ledger, stacks).filter(|&data| data != own) {
                 groups.entry(data).or_default().add_tensor(shape);
             }
         }
@@ -135,7 +135,7 @@ fn print_group(observer: &Observer, (stack, memory, region): Key, group: &Group)
 pub fn report(observer: &mut Observer) {
     observer.shrink_quarantine(0);
     check_guards(observer);
-    let groups = group(&observer.ledger);
+    let groups = group(&observer.ledger, &mut observer.stacks);
     let mut largest_first = Vec::new();
     if largest_first.try_reserve(groups.len()).is_ok() {
         largest_first.extend(groups.iter().filter(|(_, group)| group.blocks > 0));
