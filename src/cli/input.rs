@@ -10,7 +10,7 @@ use thalloc_cli::recording::{self, Block, Context, Reader, Record};
 use thalloc_core::observe::Role;
 
 pub enum Input {
-    Plain(plain_trace::Trace),
+    Plain(Vec<u8>),
     Recording { reader: Reader<Box<dyn Read>>, length: u64 },
 }
 
@@ -35,7 +35,7 @@ impl Input {
             return Ok(Input::Recording { reader, length });
         }
         source.read_to_end(&mut bytes).map_err(failed)?;
-        plain_trace::parse(&bytes).map(Input::Plain).map_err(|error| Failure::about(path, error))
+        Ok(Input::Plain(bytes))
     }
 
     /// A plain trace has no clock, so each of its events takes a microsecond.
@@ -45,13 +45,12 @@ impl Input {
         mut visit: impl FnMut(&Context, Record),
     ) -> Result<(), Failure> {
         match self {
-            Input::Plain(trace) => {
-                for (index, event) in trace.events.iter().enumerate() {
-                    visit(
-                        &Context { nanos: index as u64 * 1000, ..Context::START },
-                        record_of(event),
-                    );
-                }
+            Input::Plain(bytes) => {
+                let mut context = Context::START;
+                read_plain(path, &bytes, |event| {
+                    visit(&context, record_of(&event));
+                    context.nanos += 1000;
+                })?;
             }
             Input::Recording { mut reader, length } => {
                 let mut progress = Progress::new("reading", length);
@@ -69,6 +68,20 @@ impl Input {
         }
         Ok(())
     }
+}
+
+/// Passes on the events of a plain trace, and returns the number of its slots.
+pub fn read_plain(
+    path: &Path,
+    bytes: &[u8],
+    mut visit: impl FnMut(plain_trace::Event),
+) -> Result<usize, Failure> {
+    let mut progress = Progress::in_lines("reading");
+    let visit = |event: plain_trace::Event| {
+        progress.show(event.line as u64);
+        visit(event);
+    };
+    plain_trace::for_each(bytes, visit).map_err(|error| Failure::about(path, error))
 }
 
 fn record_of(event: &plain_trace::Event) -> Record {

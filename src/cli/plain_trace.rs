@@ -2,6 +2,7 @@
 //!
 //! Line endings, a byte order mark, blank lines, spacing and `#` comments make no difference.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::fmt;
 
@@ -45,42 +46,48 @@ impl fmt::Display for Error {
 }
 
 pub fn parse(bytes: &[u8]) -> Result<Trace, Error> {
+    let mut events = Vec::new();
+    let slots = for_each(bytes, |event| events.push(event))?;
+    Ok(Trace { events, slots })
+}
+
+/// Passes on the events without keeping them, and returns the number of slots.
+pub fn for_each(bytes: &[u8], visit: impl FnMut(Event)) -> Result<usize, Error> {
     if bytes.starts_with(b"\xfd7zXZ\0") {
         let mut plain = Vec::new();
         lzma_rs::xz_decompress(&mut &*bytes, &mut plain).map_err(Error::Compression)?;
-        return parse_text(&decode(&plain));
+        return parse_text(&decode(&plain), visit);
     }
-    parse_text(&decode(bytes))
+    parse_text(&decode(bytes), visit)
 }
 
 /// PowerShell's `>` writes UTF-16.
-fn decode(bytes: &[u8]) -> String {
+fn decode(bytes: &[u8]) -> Cow<'_, str> {
     let wide = |unit: fn([u8; 2]) -> u16| {
         let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
-        String::from_utf16_lossy(&units)
+        String::from_utf16_lossy(&units).into()
     };
-    let text = match bytes {
+    match bytes {
         [0xff, 0xfe, ..] => wide(u16::from_le_bytes),
         [0xfe, 0xff, ..] => wide(u16::from_be_bytes),
-        _ => String::from_utf8_lossy(bytes).into_owned(),
-    };
-    text.replace("\r\n", "\n")
+        _ => String::from_utf8_lossy(bytes),
+    }
 }
 
-fn parse_text(text: &str) -> Result<Trace, Error> {
-    let (mut trace, mut slots) = (Trace::default(), Slots::default());
-    for (line, text) in (1..).zip(text.split(['\n', '\r'])) {
+fn parse_text(text: &str, mut visit: impl FnMut(Event)) -> Result<usize, Error> {
+    let (mut slots, mut words) = (Slots::default(), Vec::new());
+    for (line, text) in (1..).zip(text.lines().flat_map(|line| line.split('\r'))) {
         let text = text.trim_start_matches('\u{feff}').split('#').next().unwrap_or_default();
-        let words: Vec<&str> = text.split_whitespace().collect();
+        words.clear();
+        words.extend(text.split_whitespace());
         if !words.is_empty() {
             let event = parse_event(&words).and_then(|(action, name)| {
                 Ok(Event { action, slot: slots.apply(action, name, line)?, line })
             });
-            trace.events.push(event.map_err(|cause| Error::Line(line, cause))?);
+            visit(event.map_err(|cause| Error::Line(line, cause))?);
         }
     }
-    trace.slots = slots.count;
-    Ok(trace)
+    Ok(slots.count)
 }
 
 fn parse_event(words: &[&str]) -> Result<(Action, usize), String> {

@@ -10,6 +10,8 @@ pub struct Progress {
     work: &'static str,
     /// 0 if it is not known.
     total: u64,
+    /// The name and size of what is shown when there is no total.
+    unit: (&'static str, u64),
     calls: u32,
     /// `None` without a terminal.
     next: Option<Instant>,
@@ -19,7 +21,13 @@ pub struct Progress {
 impl Progress {
     pub fn new(work: &'static str, total: u64) -> Progress {
         let next = std::io::stderr().is_terminal().then(|| Instant::now() + PAUSE);
-        Progress { work, total, calls: 0, next, is_shown: false }
+        Progress { work, total, unit: ("MiB", 1 << 20), calls: 0, next, is_shown: false }
+    }
+
+    pub fn in_lines(work: &'static str) -> Progress {
+        let mut progress = Progress::new(work, 0);
+        progress.unit = ("lines", 1);
+        progress
     }
 
     #[inline]
@@ -31,7 +39,7 @@ impl Progress {
             (self.next, self.is_shown) = (Some(Instant::now() + PAUSE), true);
             match (done * 100).checked_div(self.total) {
                 Some(percent) => eprint!("\r{} {:3}%", self.work, percent.min(100)),
-                None => eprint!("\r{} {} MiB", self.work, done >> 20),
+                None => eprint!("\r{} {} {}", self.work, done / self.unit.1, self.unit.0),
             }
         }
     }

@@ -1,7 +1,7 @@
 //! The requests of a trace of either kind, for `thalloc replay`.
 
 use crate::Failure;
-use crate::input::Input;
+use crate::input::{Input, read_plain};
 use std::path::Path;
 use thalloc_cli::plain_trace::{Action, Event, Trace};
 use thalloc_cli::recording::Record;
@@ -49,7 +49,11 @@ impl Requests {
 /// `of_device` those for its busiest device if it used one.
 pub fn read(path: &Path, of_device: bool) -> Result<(Trace, &'static str), Failure> {
     let recording = match Input::open(path)? {
-        Input::Plain(trace) => return Ok((trace, "line")),
+        Input::Plain(bytes) => {
+            let mut events = Vec::new();
+            let slots = read_plain(path, &bytes, |event| events.push(event))?;
+            return Ok((Trace { events, slots }, "line"));
+        }
         recording => recording,
     };
     let mut all: Map<Memory, Requests> = Map::default();

@@ -46,6 +46,9 @@ static void story(const char *label) {
   forget_tensor();
 }
 
+/* Named as the function through which Lua's interpreter runs a program. */
+SITE void lua_pcall(void) { used(load_weights()); }
+
 SITE void leak_often(void) { used(th_alloc(600)); }
 SITE void leak_seldom(void) { used(th_alloc(200)); }
 
@@ -94,6 +97,7 @@ SITE void fill_device(void) {
 int main(int argc, char **argv) {
   const char *job = argc > 1 ? argv[1] : "";
   if (!strcmp(job, "story")) story(argc > 2 ? argv[2] : "decode");
+  if (!strcmp(job, "lua")) lua_pcall();
   if (!strcmp(job, "leaks")) many_small_leaks();
   if (!strcmp(job, "threads")) threads();
   if (!strcmp(job, "family")) family(argv[0]);

@@ -20,7 +20,7 @@ class Skip(Exception):
 def run(*command: str | bytes | Path, status: int = 0, **options: str) -> subprocess.CompletedProcess[str]:
     """Each keyword sets a THALLOC_ variable."""
     variables = os.environ | {f"THALLOC_{name.upper()}": value for name, value in options.items()}
-    done = subprocess.run(command, env=variables, capture_output=True, text=True, errors="replace", timeout=120)
+    done = subprocess.run(command, env=variables, capture_output=True, errors="replace", timeout=120, check=False)
     assert done.returncode == status, f"status {done.returncode}: {done.stderr}"
     return done
 

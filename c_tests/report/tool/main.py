@@ -29,7 +29,7 @@ def main() -> int:
                 passed += 1
             except Skip as why:
                 print(f"skip {name}: {why}")
-            except Exception:
+            except Exception:  # noqa: BLE001 - whatever a test raises is its failure
                 failed += 1
                 print(f"FAIL {name}\n{traceback.format_exc()[-3000:]}")
     print(f"{passed} passed, {failed} failed")

@@ -1,12 +1,24 @@
 """Recordings, read back through `thalloc report`."""
 
 import json
+import re
 import shutil
 import signal
 import subprocess
 from pathlib import Path
 
-from common import JOB, MIB, ROOT, TOOL, Skip, bytes_by_function, contains, record, run, summary
+from common import (
+    JOB,
+    MIB,
+    ROOT,
+    TOOL,
+    Skip,
+    bytes_by_function,
+    contains,
+    record,
+    run,
+    summary,
+)
 
 
 def test_the_peak_and_the_leaks_have_their_sites_and_regions() -> None:
@@ -43,6 +55,18 @@ def test_each_process_gets_its_own_file() -> None:
     assert all(name == f"trace.{summary(name)['process']}" for name in peaks)
 
 
+def test_the_variable_is_read_as_typed() -> None:
+    for typed in ("0", "off", "1", '"my trace"\r'):
+        assert run(JOB, "story", trace=typed).stderr == ""
+    assert {path.name for path in Path().iterdir()} == {"thalloc.trace", "my trace"}
+
+
+def test_a_site_shows_its_own_place_and_one_word_for_lua() -> None:
+    record("lua")
+    text = run(TOOL, "report", "--text", "trace").stdout
+    assert re.search(r"load_weights \(job\.c:\d+\) ← Lua\n", text), text
+
+
 def test_a_killed_program_leaves_every_event() -> None:
     record("killed", status=-signal.SIGKILL)
     report = summary()
@@ -54,7 +78,7 @@ def test_a_full_disk_gives_one_warning() -> None:
     private = ("unshare", "--map-root-user", "--mount", "sh", "-ec")
     mount = "mount -t tmpfs -o size=256k none disk"
     Path("disk").mkdir()
-    if subprocess.run([*private, mount], capture_output=True).returncode:
+    if subprocess.run([*private, mount], capture_output=True, check=False).returncode:
         raise Skip("this user cannot mount a small private file system")
     said = run(*private, f'{mount}; THALLOC_TRACE=disk/trace "$0" leaks; cp disk/trace .', JOB).stderr
     assert said.count("\n") == 1 and "No space left" in said, said
@@ -97,6 +121,17 @@ def test_no_output_replaces_the_trace() -> None:
     for option in ("--output", "--chrome"):
         contains(run(TOOL, "report", option, "link", "trace", status=2).stderr, "the trace itself")
     assert summary()["exited"]
+
+
+def test_a_malformed_plain_trace_replaces_no_output() -> None:
+    Path("plain").write_text("a 1 10\nf 1\n")
+    command = (TOOL, "report", "--chrome", "chrome.json", "plain")
+    run(*command)
+    before = {path: path.read_text() for path in (Path("chrome.json"), Path("plain.html"))}
+    contains(before[Path("chrome.json")], '"live": 10')
+    Path("plain").write_text("a 1 20\nf 2\n")
+    run(*command, status=2)
+    assert all(path.read_text() == text for path, text in before.items())
 
 
 def test_the_documented_options_are_the_librarys() -> None:

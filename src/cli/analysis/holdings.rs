@@ -132,6 +132,7 @@ impl Holdings {
         for (region, Tally { bytes, blocks }) in left.into_iter().filter(|(_, left)| left.bytes > 0)
         {
             let is_estimate = bytes != pools[&region].bytes;
+            let blocks = blocks.max(1);
             holdings.push(Holding { stack: None, region, bytes, blocks, is_estimate });
         }
         holdings.sort_by_key(|holding| {

@@ -42,13 +42,16 @@ pub struct Arguments {
 pub fn summarise(trace: &Path, chrome: Option<&Path>) -> Result<Summary, Failure> {
     let (input, mut analysis) = (Input::open(trace)?, Analysis::default());
     let has_clock = matches!(input, Input::Recording { .. });
-    let mut timeline = chrome.map(chrome::Writer::create).transpose()?;
+    let create = || chrome.map(chrome::Writer::create).transpose();
+    // A plain trace has no slices to write as it goes, so a malformed one replaces no file.
+    let mut timeline = if has_clock { create()? } else { None };
     input.for_each(trace, |context, record| {
         if let Some(timeline) = &mut timeline {
             timeline.add(&analysis, context, &record);
         }
         analysis.add(context, record);
     })?;
+    let timeline = if has_clock { timeline } else { create()? };
     timeline.map(|timeline| timeline.finish(&analysis)).transpose()?;
     if analysis.process.command.is_empty() {
         analysis.process.command = trace.as_os_str().as_encoded_bytes().to_vec();

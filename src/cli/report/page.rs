@@ -63,7 +63,8 @@ fn site(share: &Share) -> String {
         "" => String::new(),
         path => format!(" <span class=region>{}</span>", Html(path)),
     };
-    let title = format!("{}{region}", Html(&share.title()));
+    let place = share.place().map(|place| format!(" <span class=place>{}</span>", Html(place)));
+    let title = format!("{}{region}{}", Html(&share.title()), place.unwrap_or_default());
     let calls = share.calls.iter().map(|call| {
         let function = if call.function.is_empty() { "?" } else { &call.function };
         format!("<li>{} <span>{}</span>", Html(function), Html(&call.place))

@@ -10,6 +10,8 @@ use thalloc_cli::analysis::{Analysis, Holding, StackId, Usage};
 const STACKS_NAMED: usize = 1000;
 const SITES_SHOWN: usize = 25;
 const REGIONS_SHOWN: usize = 25;
+/// After this many lines, those with under a thousandth of the first one's bytes join the others.
+const CRUMBS_AFTER: usize = 10;
 const CALLS_SHOWN: usize = 14;
 const MEMORIES_SHOWN: usize = 12;
 const MAX_LABEL: usize = 200;
@@ -43,12 +45,31 @@ impl Share {
         first.into_iter().chain(outside.filter(|call| !call.function.is_empty()))
     }
 
+    /// The first few callers, or the label. One word stands for Lua's interpreter and what led to
+    /// it, which are the same for every site.
+    fn names(&self) -> Vec<&str> {
+        let mut names = Vec::new();
+        for Call { function, place, .. } in self.callers().take(3) {
+            if ["lua_", "luaL_", "luaT_", "lj_"].iter().any(|start| function.starts_with(start))
+                && !names.is_empty()
+            {
+                names.push("Lua");
+                break;
+            }
+            names.push(if function.is_empty() { place } else { function });
+        }
+        if names.is_empty() { vec![self.label.as_str()] } else { names }
+    }
+
     pub fn title(&self) -> String {
-        let name = |call: &Call| {
-            if call.function.is_empty() { &call.place } else { &call.function }.clone()
-        };
-        let names: Vec<String> = self.callers().take(3).map(name).collect();
-        if names.is_empty() { self.label.clone() } else { names.join(" ← ") }
+        self.names().join(" ← ")
+    }
+
+    /// The title, with the place of its first function.
+    pub fn placed_title(&self) -> String {
+        let names = self.names();
+        let place = self.place().map_or(String::new(), |place| format!(" ({place})"));
+        names[1..].iter().fold(format!("{}{place}", names[0]), |title, name| title + " ← " + name)
     }
 
     /// Where the first function of the title is, unless the title says.
@@ -80,7 +101,8 @@ pub struct Summary {
 fn ranked(shares: impl IntoIterator<Item = Share>, mut rest: Share, most: usize) -> Vec<Share> {
     let mut shares: Vec<Share> = shares.into_iter().collect();
     shares.sort_by_cached_key(|share| (Reverse(share.bytes), share.title(), share.region.clone()));
-    for share in shares.split_off(most.min(shares.len())) {
+    let sizeable = shares.partition_point(|share| share.bytes >= shares[0].bytes / 1000);
+    for share in shares.split_off(sizeable.clamp(CRUMBS_AFTER, most).min(shares.len())) {
         rest.add(share.bytes, share.blocks, share.is_estimate);
     }
     shares.extend((rest.bytes > 0).then_some(rest));
@@ -201,7 +223,7 @@ impl Namer<'_> {
         calls.truncate(CALLS_SHOWN);
         let is_unsampled = stack.is_none() && self.has_clock;
         let label =
-            if is_unsampled { "small blocks that no sample stands for" } else { "no call stack" };
+            if is_unsampled { "small blocks with no sampled stack" } else { "no call stack" };
         Share { calls, region: self.region(region), ..Share::labelled(label) }
     }
 

@@ -10,11 +10,10 @@ const LINES_SHOWN: usize = 5;
 fn lines(title: &str, shares: &[Share], total: u64) -> String {
     let line = |share: &Share| {
         let size = format!("{}{}", if share.is_estimate { "~" } else { "" }, Bytes(share.bytes));
-        let place = share.place().map_or(String::new(), |place| format!(" ({place})"));
         let region =
             if share.region.is_empty() { String::new() } else { format!(" in {}", share.region) };
         let (part, blocks) = (percent(share.bytes, total), several(share.blocks, "block"));
-        format!("  {size:>11} {part:3.0}% {blocks:>16}  {}{place}{region}\n", share.title())
+        format!("  {size:>11} {part:3.0}% {blocks:>16}  {}{region}\n", share.placed_title())
     };
     let lines: String = shares.iter().take(LINES_SHOWN).map(line).collect();
     if lines.is_empty() { lines } else { format!("  {title}\n{lines}") }
@@ -45,7 +44,7 @@ pub fn text(summary: &Summary) -> String {
             "Out of {} at {}: {} asked for {} bytes with {} live\n",
             refusal.context.memory,
             summary.moment(refusal.context.nanos),
-            summary.site(refusal.stack, refusal.context.region).title(),
+            summary.site(refusal.stack, refusal.context.region).placed_title(),
             refusal.requested,
             Bytes(refusal.live),
         );
