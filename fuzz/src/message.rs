@@ -1,0 +1,26 @@
+//! The message that carries a tensor between processes.
+
+use crate::shape::Shape;
+use thalloc_core::mapped::message::{MESSAGE_BYTES, Message, encode, parse};
+
+pub fn run(bytes: &[u8]) -> usize {
+    // Nearly all of a message is zeros at its end, which the fuzzer need not find.
+    let mut padded = bytes.to_vec();
+    padded.resize(MESSAGE_BYTES, 0);
+    [bytes, &padded].into_iter().filter(|bytes| is_accepted(bytes)).count()
+}
+
+fn is_accepted(bytes: &[u8]) -> bool {
+    let Ok(Message { layout, loan }) = parse(bytes) else { return false };
+    assert_eq!(encode(&layout, loan), bytes, "some bytes were ignored");
+    let shape = Shape::new(layout.sizes(), Some(layout.strides()), layout.offset as i128);
+    let shape = shape.expect("a tensor can have the shape");
+    assert!(shape.end().max(shape.offset) <= layout.count as i128, "{shape:?} reaches outside");
+    let storage_bytes = layout.count as i128 * layout.dtype.size() as i128;
+    assert!(storage_bytes <= isize::MAX as i128);
+    if let Some(loan) = loan {
+        assert!(loan.block_offset as i128 + storage_bytes <= loan.segment_bytes as i128);
+        assert_eq!(loan.block_offset % layout.dtype.size(), 0);
+    }
+    true
+}
