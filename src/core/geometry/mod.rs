@@ -6,6 +6,8 @@ pub mod broadcast;
 pub mod describe;
 pub mod edit;
 pub mod request;
+#[cfg(test)]
+mod tests;
 
 use crate::error::{Error, Result};
 use describe::Sizes;
