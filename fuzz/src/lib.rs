@@ -13,10 +13,12 @@ pub mod api;
 pub mod dlpack;
 mod input;
 pub mod message;
+pub mod plain_trace;
+pub mod recording;
+#[cfg(test)]
+mod seeded;
 pub mod settings;
 mod shape;
-#[cfg(test)]
-mod tests;
 
 /// libthalloc is no Rust library, so its exports are compiled here, where the fuzzer sees into them.
 #[path = "../../src/native"]
@@ -37,6 +39,18 @@ mod native {
     pub mod tensor;
     pub mod types;
     pub mod view;
+}
+
+/// Likewise the tool's reports, without the parts that write files.
+#[path = "../../src/cli/report"]
+mod report {
+    mod chart;
+    pub mod page;
+    mod segments;
+    pub mod summary;
+    mod symbols;
+    pub mod text;
+    mod words;
 }
 
 /// Runs `work`, and checks that it leaves the heap's count where it was.

@@ -1,3 +1,5 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| _ = thalloc_fuzz::message::run(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    thalloc_fuzz::message::run(bytes);
+});

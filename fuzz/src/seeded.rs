@@ -61,3 +61,13 @@ fn accepted_messages_stay_inside_their_segments() {
 fn accepted_settings_mean_what_they_say() {
     assert!(drive(crate::settings::run, 20_000, damaged("settings")) > 20_000);
 }
+
+#[test]
+fn accepted_plain_traces_can_be_replayed() {
+    assert!(drive(crate::plain_trace::run, 5000, damaged("plain_trace")) > 10_000);
+}
+
+#[test]
+fn damaged_recordings_add_up_and_give_a_report() {
+    assert!(drive(crate::recording::run, 1000, damaged("recording")) > 5000);
+}
