@@ -190,6 +190,15 @@ mod tests {
     }
 
     #[test]
+    fn an_xz_footer_with_the_largest_size_is_refused() {
+        let mut bytes = Vec::new();
+        lzma_rs::xz_compress(&mut CLEAN.as_bytes(), &mut bytes).unwrap();
+        let size_at = bytes.len() - 8;
+        bytes[size_at..][..4].fill(0xff);
+        assert!(parse(&bytes).unwrap_err().to_string().contains("Invalid index size"));
+    }
+
+    #[test]
     fn errors_give_the_line_and_the_cause() {
         for (text, message) in [
             ("a 1 5\r\n\r\na 1 6", "line 3: slot 1 still holds the block of line 1"),
