@@ -92,6 +92,8 @@ pub trait Managed: Sized {
     /// The tensor and its flags.
     fn contents(&self) -> (DLTensor, u64);
 
+    fn deleter(&self) -> DeleterOf<Self>;
+
     /// Calls the deleter, if there is one.
     ///
     /// # Safety
@@ -110,6 +112,10 @@ impl Managed for DLManagedTensor {
         (self.tensor, 0)
     }
 
+    fn deleter(&self) -> DeleterOf<Self> {
+        self.deleter
+    }
+
     unsafe fn delete(managed: *mut Self) {
         if let Some(deleter) = (*managed).deleter {
             deleter(managed);
@@ -126,6 +132,10 @@ impl Managed for DLManagedTensorVersioned {
 
     fn contents(&self) -> (DLTensor, u64) {
         (self.tensor, self.flags)
+    }
+
+    fn deleter(&self) -> DeleterOf<Self> {
+        self.deleter
     }
 
     unsafe fn delete(managed: *mut Self) {

@@ -1,13 +1,15 @@
 //! Lending a tensor's memory to another framework.
 
-use super::abi::{self, DLTensor, Device, Managed, READ_ONLY};
-use super::pins;
+use super::abi::{
+    self, DLManagedTensor, DLManagedTensorVersioned, DLTensor, Device, Managed, READ_ONLY,
+};
+use super::{import, pins};
 use crate::abi::{RawStorage, RawTensor};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::memory::Memory;
 use crate::{fail, storage, sys, tensor};
-use std::ptr::null_mut;
+use std::ptr::{fn_addr_eq, null_mut};
 
 /// What the consumer's pointer leads to.
 #[repr(C)]
@@ -31,6 +33,16 @@ fn device(memory: Memory) -> Result<Device> {
     Ok(Device { kind, id })
 }
 
+/// The storage behind `imported`, if that was imported from one of our own exports, an `M`.
+///
+/// # Safety
+/// `imported` is null or live.
+unsafe fn lender<M: Managed>(imported: *mut RawStorage) -> Option<*mut RawStorage> {
+    let managed = import::origin::<M>(imported)?;
+    let is_ours = fn_addr_eq((*managed).deleter()?, delete::<M> as unsafe extern "C-unwind" fn(_));
+    is_ours.then(|| (*managed.cast::<Export<M>>()).storage)
+}
+
 /// A DLPack tensor that keeps the storage alive, and its data in place, until its deleter runs.
 ///
 /// # Safety
@@ -46,6 +58,10 @@ pub unsafe fn export<M: Managed>(source: *mut RawTensor, dtype: DType) -> Result
         Some(all) => ((*source).storage, all.strided.data, all.strided.sizes, all.strided.strides),
         None => (null_mut(), null_mut(), &[0][..], &[1][..]),
     };
+    // Otherwise round trips would build a chain, whose deleters nest as deep as it is long.
+    let storage = lender::<DLManagedTensorVersioned>(storage)
+        .or_else(|| lender::<DLManagedTensor>(storage))
+        .unwrap_or(storage);
     let mut arrays = Vec::new();
     sys::reserve(&mut arrays, 2 * sizes.len())?;
     arrays.extend(sizes.iter().chain(strides));

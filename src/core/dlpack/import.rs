@@ -2,13 +2,14 @@
 
 use super::abi::{DLManagedTensorVersioned, Managed, READ_ONLY, VERSION, Version};
 use super::validate::{check_dims, validate};
-use crate::abi::RawTensor;
+use crate::abi::{FreeFn, RawStorage, RawTensor};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::heap::Attempt;
 use crate::storage::Foreign;
-use crate::{fail, tensor};
+use crate::{fail, storage, tensor};
 use std::ffi::c_void;
+use std::ptr::fn_addr_eq;
 
 /// Refuses another major version, and then calls its deleter, as DLPack demands.
 ///
@@ -24,6 +25,19 @@ pub unsafe fn check_version(managed: *mut DLManagedTensorVersioned) -> Result<()
     fail!(Mismatch, "the tensor has DLPack version {major}.{minor}; only major version 1 is known")
 }
 
+unsafe extern "C-unwind" fn delete<M: Managed>(managed: *mut c_void, _: *mut c_void) {
+    M::delete(managed.cast());
+}
+
+/// The DLPack tensor that a storage owns, if it was imported from an `M`.
+///
+/// # Safety
+/// `imported` is null or live.
+pub(super) unsafe fn origin<M: Managed>(imported: *const RawStorage) -> Option<*mut M> {
+    let owner = storage::backing::<Foreign>(imported)?;
+    fn_addr_eq(owner.deleter?, delete::<M> as FreeFn).then_some(owner.context.cast())
+}
+
 /// A tensor whose storage owns `managed`. On failure that stays the caller's.
 ///
 /// # Safety
@@ -32,10 +46,6 @@ pub unsafe fn try_import<M: Managed>(
     managed: *mut M,
     attempt: Attempt,
 ) -> Result<(*mut RawTensor, DType)> {
-    unsafe extern "C-unwind" fn delete<M: Managed>(managed: *mut c_void, _: *mut c_void) {
-        M::delete(managed.cast());
-    }
-
     let (source, flags) = (*managed).contents();
     let dims = check_dims(source.dims.into())? as isize;
     if dims > 0 && source.shape.is_null() {
