@@ -35,7 +35,10 @@ impl Shape {
     /// The product of the sparse sizes may be too large for any dense tensor.
     pub fn new(sparse_dims: i32, sizes: &[i64]) -> Result<Shape> {
         let dims = sizes.len();
-        if dims > MAX_DIMS || sparse_dims < 1 || sparse_dims as usize > dims {
+        if dims > MAX_DIMS {
+            return fail!(Invalid, "a tensor has at most {MAX_DIMS} dimensions, not {dims}");
+        }
+        if sparse_dims < 1 || sparse_dims as usize > dims {
             return fail!(Invalid, "{sparse_dims} of {dims} dimensions cannot be the sparse ones");
         }
         Request::strict(sizes, None)?;
