@@ -17,7 +17,9 @@ impl<'a> Mirror<'a> {
     /// until [`Mirror::allocated`].
     pub fn packed(original: Strided<'a>) -> Result<Mirror<'a>> {
         let mut mirror = Mirror::spread(original)?;
-        for (dim, stride) in mirror.strides.iter_mut().enumerate() {
+        // Fewer than 64 sizes are over one, however many dimensions there are.
+        let strides = mirror.strides.iter_mut().enumerate();
+        for (dim, stride) in strides.filter(|&(dim, _)| original.sizes[dim] > 1) {
             let packed: i64 = inside(&original, dim).map(|(size, _)| size).product();
             *stride = stride.signum() * packed;
         }
