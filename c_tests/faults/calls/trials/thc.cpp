@@ -105,9 +105,29 @@ CALL(THCState_getCurrentStreamOnDevice, THC, state, 1)
 CALL(THCState_getDeviceStream, THC, state, 1, 0)
 CALL(THCState_getCurrentStreamIndex, THC, state)
 CALL(THCState_setCurrentStreamIndex, THC, state, 0)
-CALL(THCCachingAllocator_getBaseAllocation, THC, block(), sizes)
-CALL(THCCachingAllocator_recordStream, THC, block(), stream())
-CALL(THCCachingHostAllocator_recordEvent, THC, pinned(), stream())
+
+TRIAL(THCudaHostFree_recorded, THC) {
+  void *recorded = pinned();
+  CHECK_EQ(THCCachingHostAllocator_recordEvent(recorded, stream()), 0);
+  ATTEMPT(THCudaHostFree, state, given(recorded));
+}
+
+// Straight from the caching allocators, which are the preloaded library's when there is one.
+static void *cached_block() {
+  static const Kind kind = {nullptr, [](void *it) { CHECK_EQ(THCCachingAllocator_get()->free(nullptr, it), 0); }};
+  void **made = out<void>(kind);
+  CHECK_EQ(THCCachingAllocator_get()->malloc(nullptr, made, 96, nullptr), 0);
+  return *made;
+}
+
+static void *cached_pinned() {
+  static const Kind kind = {nullptr, [](void *it) { THCCachingHostAllocator.free(nullptr, it); }};
+  return watch(kind, THCCachingHostAllocator.malloc(nullptr, 96), 0).pointer;
+}
+
+CALL(THCCachingAllocator_getBaseAllocation, THC, cached_block(), sizes)
+CALL(THCCachingAllocator_recordStream, THC, cached_block(), stream())
+CALL(THCCachingHostAllocator_recordEvent, THC, cached_pinned(), stream())
 CALL(THCCachingAllocator_currentMemoryAllocated, THC, 1)
 CALL(THCCachingAllocator_maxMemoryAllocated, THC, 1)
 CALL(THCCachingAllocator_currentMemoryCached, THC, 1)
