@@ -99,7 +99,7 @@ static int hook_munmap(void *at, size_t bytes) {
   X(futimens, EIO, -1) X(madvise, ENOMEM, -1) X(mprotect, ENOMEM, -1) X(msync, EIO, -1) \
   X(sendmsg, ENOBUFS, -1) X(recvmsg, ENOMEM, -1) X(getsockopt, ENOBUFS, -1) X(ioctl, EIO, -1) \
   X(process_vm_readv, ENOMEM, -1) X(pthread_key_create, EAGAIN, EAGAIN) \
-  X(pthread_setspecific, ENOMEM, ENOMEM)
+  X(pthread_setspecific, ENOMEM, ENOMEM) X(poll, ENOMEM, -1)
 
 #define DEFINE(name, code, failure) \
   static long (*real_##name)(long, long, long, long, long, long); \

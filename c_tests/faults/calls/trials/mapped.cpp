@@ -73,6 +73,12 @@ VARIANT(th_shared_send, _pooled, HOST, sending_end(), shared_tensor(pool()))
 CALL(th_shared_receive, HOST, end_holding(shared_tensor(nullptr)), TH_RECEIVE_FORWARDABLE, out<th_tensor>())
 VARIANT(th_shared_receive, _pooled, HOST, end_holding(shared_tensor(pool())), 0, out<th_tensor>())
 
+TRIAL(th_shared_receive_empty_message, HOST) {
+  CHECK_EQ(send(sending_end(), "", 0, 0), 0);
+  expect_refusal();
+  ATTEMPT(th_shared_receive, ends[1], 0, out<th_tensor>());
+}
+
 TRIAL(th_shared_trim, HOST) {
   th_tensor *received;
   CHECK_OK(th_shared_send(sending_end(), shared_tensor(nullptr)));
