@@ -3,6 +3,11 @@
 mod legacy;
 mod native;
 
+use thalloc_core::sys::fallback;
+
+#[global_allocator]
+static ALLOCATOR: fallback::Allocator = fallback::Allocator;
+
 /// A panic is a bug in this library. It must not unwind into C, and it cannot be caught, since
 /// `catch_unwind` would also stop the exceptions that error handlers throw.
 fn abort_on_panic() {

@@ -3,6 +3,7 @@
 pub mod barrier;
 pub mod code;
 pub mod cuda;
+pub mod fallback;
 pub mod file;
 pub mod malloc;
 pub mod openmp;

@@ -1,17 +1,18 @@
-//! The CUDA driver, loaded on first use.
+//! The CUDA driver, loaded through cudarc on first use.
 //!
-//! Only the structs are cudarc's. Its loader aborts when memory is short, and prefers libcuda.so,
-//! which may be the toolkit's stub. Its wrappers panic on a missing symbol and return a closed enum,
-//! which a newer driver's codes would not fit.
+//! cudarc's own wrappers panic on a missing symbol and return a closed enum, which a newer
+//! driver's codes would not fit. So the entry points are looked up here, and return integers.
 
 mod status;
 
 pub use cudarc::driver::sys as types;
 pub use status::{Code, failure_is_sticky, sticky_error};
 
+use super::fallback::with_spare_memory;
 use crate::error::Result;
 use crate::fail;
 use std::ffi::{c_int, c_uint, c_void};
+use std::ptr::null_mut;
 use types::{
     CUDA_MEMCPY3D, CUDA_MEMCPY3D_PEER, CUipcMemHandle, CUmemAccessDesc, CUmemAllocationProp,
 };
@@ -28,10 +29,10 @@ macro_rules! driver {
         }
 
         impl Driver {
-            unsafe fn look_up(library: *mut c_void) -> Driver {
+            unsafe fn look_up(find: impl Fn(&[u8]) -> *mut c_void) -> Driver {
                 Driver {
                     $($name: {
-                        let found = libc::dlsym(library, concat!($symbol, "\0").as_ptr().cast());
+                        let found = find(concat!($symbol, "\0").as_bytes());
                         (&raw const found).cast::<Option<_>>().read()
                     },)+
                 }
@@ -119,11 +120,21 @@ impl Driver {
     pub fn load() -> Result<Driver> {
         // SAFETY: a library called libcuda is trusted to be one, with cuda.h's signatures.
         unsafe {
-            let library = libc::dlopen(c"libcuda.so.1".as_ptr(), libc::RTLD_LAZY);
-            if library.is_null() {
+            // cudarc panics without a driver. It also prefers libcuda.so, which may be the toolkit's
+            // stub, and would then take the driver's soname from everyone in the process.
+            let installed = libc::dlopen(c"libcuda.so.1".as_ptr(), libc::RTLD_LAZY);
+            if installed.is_null() {
                 return fail!(NoDevice, "no device: the CUDA driver, libcuda.so.1, was not found");
             }
-            Ok(Driver::look_up(library))
+            let library = with_spare_memory(|| types::culib());
+            let in_installed = |name: &[u8]| libc::dlsym(installed, name.as_ptr().cast());
+            let in_library = |name: &[u8]| match in_installed(name) {
+                // Only a symbol that is there is looked up without allocating.
+                missing if missing.is_null() => missing,
+                _ => library.get::<*mut c_void>(name).map_or(null_mut(), |found| *found),
+            };
+            let is_stub = in_library(b"cuInit\0") != in_installed(b"cuInit\0");
+            Ok(if is_stub { Driver::look_up(in_installed) } else { Driver::look_up(in_library) })
         }
     }
 
