@@ -11,6 +11,24 @@ fn edgy(random: &mut fastrand::Rng) -> i64 {
     }
 }
 
+fn on_host(data: usize, byte_offset: u64, dims: usize, dtype: DType) -> DLTensor {
+    DLTensor {
+        data: without_provenance_mut(data),
+        device: Device { kind: CPU, id: 0 },
+        dims: dims as i32,
+        dtype: dtype.into(),
+        shape: null_mut(),
+        strides: null_mut(),
+        byte_offset,
+    }
+}
+
+#[test]
+fn an_unused_negative_stride_cannot_overflow() {
+    let accepted = validate(&on_host(8, 0, 2, DType::Byte), &[1, 2], Some(&[-1, 1 << 62]));
+    assert_eq!(accepted.and_then(|accepted| accepted.shape().length(0)), Ok((1 << 62) + 1));
+}
+
 /// The model works in 128 bits, and saturates only far beyond what any tensor may have.
 #[test]
 fn accepts_exactly_the_tensors_that_fit_the_address_space() {
@@ -20,15 +38,7 @@ fn accepts_exactly_the_tensors_that_fit_the_address_space() {
         let sizes: Vec<i64> = (0..dims).map(|_| edgy(&mut random)).collect();
         let strides: Vec<i64> = (0..dims).map(|_| edgy(&mut random).max(0)).collect();
         let (data, byte_offset) = (edgy(&mut random) as usize, edgy(&mut random) as u64);
-        let tensor = DLTensor {
-            data: without_provenance_mut(data),
-            device: Device { kind: CPU, id: 0 },
-            dims: dims as i32,
-            dtype: dtype.into(),
-            shape: null_mut(),
-            strides: null_mut(),
-            byte_offset,
-        };
+        let tensor = on_host(data, byte_offset, dims, dtype);
 
         let count = sizes.iter().fold(1i128, |count, &size| count.saturating_mul(size.into()));
         let reach = |(&size, &stride): (&i64, &i64)| (i128::from(size) - 1) * i128::from(stride);

@@ -38,12 +38,16 @@ pub fn validate(tensor: &DLTensor, sizes: &[i64], strides: Option<&[i64]>) -> Re
     }
     let dims = Request::strict(sizes, None)?.dims();
     let (sizes, strides) = (&sizes[..dims], strides.map(|strides| &strides[..dims]));
+    let mut usable = [0; MAX_DIMS];
     for (dim, (&size, &stride)) in sizes.iter().zip(strides.unwrap_or(&[])).enumerate() {
-        // The stride of a single index is never used, and the request replaces it.
         if stride < 0 && size > 1 {
             return fail!(Unsupported, "the stride {stride} of dimension {dim} is negative");
         }
+        // The stride of a single index is never used. A negative one would ask for the packed
+        // stride, which can overflow.
+        usable[dim] = if stride < 0 { 1 } else { stride };
     }
+    let strides = strides.map(|_| &usable[..dims]);
 
     let (data, unset) = (std::ptr::null_mut(), [0; MAX_DIMS]);
     let mut accepted = Accepted { dtype, memory, data, dims, sizes: unset, strides: unset };
