@@ -55,8 +55,9 @@ pub fn obtain(
     attempt: Attempt,
 ) -> std::result::Result<Acquired, Refusal> {
     let least = if bytes > ALIGNED_ABOVE { WIDE_ALIGNMENT } else { malloc::NATURAL_ALIGNMENT };
-    let alignment = alignment.max(least);
-    let mut size = bytes;
+    // Most `malloc`s align a tiny block only to its size. The checkers' do better.
+    let tiniest = if malloc::is_watched() { 0 } else { alignment.min(malloc::NATURAL_ALIGNMENT) };
+    let (mut size, alignment) = (bytes.max(tiniest), alignment.max(least));
     let reused = if bytes > SMALL_MAX {
         reuse_large(bytes, alignment)
     } else if let Some(cache) = cache.filter(|cache| cache.is_open.get()) {

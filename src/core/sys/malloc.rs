@@ -9,6 +9,9 @@ use std::ptr::null_mut;
 /// What `malloc` guarantees for blocks of this size and up.
 pub const NATURAL_ALIGNMENT: usize = 16;
 
+/// Valgrind takes a larger request for a negative number, and reports it as an error.
+const MOST_BYTES: usize = isize::MAX as usize;
+
 static IS_GLIBC: AtomicBool = AtomicBool::new(false);
 static IS_WATCHED: AtomicBool = AtomicBool::new(false);
 
@@ -160,13 +163,20 @@ pub unsafe fn is_own_mapping(block: *mut u8) -> bool {
 /// Returns null on failure. `alignment` is a power of two.
 #[inline]
 pub fn allocate(bytes: usize, alignment: usize) -> *mut u8 {
+    if bytes.saturating_add(alignment) > MOST_BYTES {
+        return null_mut();
+    }
     let mut block = null_mut();
-    // SAFETY: `block` is writable.
+    // SAFETY: `block` is writable, and is freed only while it is ours.
     unsafe {
         if alignment <= NATURAL_ALIGNMENT {
             block = libc::malloc(bytes);
         } else if libc::posix_memalign(&mut block, alignment, bytes) != 0 {
             block = null_mut();
+        } else if block.addr() & (alignment - 1) != 0 && bytes & (alignment - 1) == 0 {
+            // mimalloc 2.0.9 misaligns some sizes that are a multiple of the alignment.
+            libc::free(block);
+            return allocate(bytes + 1, alignment);
         }
     }
     block.cast()
@@ -175,7 +185,7 @@ pub fn allocate(bytes: usize, alignment: usize) -> *mut u8 {
 /// # Safety
 /// `block` is a live `malloc` block, and is gone unless this returns null.
 pub unsafe fn reallocate(block: *mut u8, bytes: usize) -> *mut u8 {
-    libc::realloc(block.cast(), bytes).cast()
+    if bytes > MOST_BYTES { null_mut() } else { libc::realloc(block.cast(), bytes).cast() }
 }
 
 /// # Safety
