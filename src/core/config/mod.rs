@@ -9,7 +9,7 @@ pub use parse::{parse_limit, parse_size, parse_switch};
 pub use table::*;
 
 use crate::error::{Escaped, Text};
-use crate::sync::{AtomicUsize, Once, Relaxed};
+use crate::sync::{AtomicBool, AtomicUsize, Once, Relaxed};
 use crate::sys;
 use std::ffi::CStr;
 use std::fmt;
@@ -93,11 +93,13 @@ pub struct Setting {
     pub default: usize,
     pub help: &'static str,
     value: AtomicUsize,
+    is_given: AtomicBool,
 }
 
 impl Setting {
     const fn new(variable: &'static CStr, kind: Kind, default: usize, help: &'static str) -> Self {
-        Setting { variable, kind, default, help, value: AtomicUsize::new(default) }
+        let (value, is_given) = (AtomicUsize::new(default), AtomicBool::new(false));
+        Setting { variable, kind, default, help, value, is_given }
     }
 
     /// The current value. [`load`] must have run.
@@ -106,11 +108,21 @@ impl Setting {
         self.value.load(Relaxed)
     }
 
+    /// Whether the value came from the environment or a call, and is not the default.
+    pub fn is_given(&self) -> bool {
+        self.is_given.load(Relaxed)
+    }
+
+    fn give(&self, value: usize) {
+        self.value.store(value, Relaxed);
+        self.is_given.store(true, Relaxed);
+    }
+
     /// Overrides the default and the environment.
     pub fn set(&self, value: usize) {
         load();
         let unlimited = matches!(self.kind, Kind::Limit) && value == 0;
-        self.value.store(if unlimited { UNLIMITED } else { value }, Relaxed);
+        self.give(if unlimited { UNLIMITED } else { value });
     }
 
     /// The file that `text` names, or an empty text for none. People take the option for a switch,
@@ -139,7 +151,7 @@ impl Setting {
             return;
         }
         if let Some(value) = self.kind.parse(text) {
-            return self.value.store(value, Relaxed);
+            return self.give(value);
         }
         let (name, text, kind) = (Escaped(self.variable.to_bytes()), Escaped(text), self.kind);
         sys::warn(format_args!("{name}=\"{text}\" is not {kind}; using the default"));

@@ -21,7 +21,7 @@ settings! {
         "Live host bytes at which a thread's GC hook first runs; 0 means only on failure.";
     CACHE: c"THALLOC_CACHE", Kind::Size, 64 << 20,
         "Bound on cached host bytes; 0 turns caching off. By default an eighth of the machine's \
-         memory, and at least 64 MiB.";
+         memory and at least 64 MiB, but 0 under Valgrind or AddressSanitizer.";
     HUGE_PAGES: c"THALLOC_HUGE_PAGES", Kind::Switch, 1,
         "Ask for transparent huge pages for large blocks.";
     SIMD: c"THALLOC_SIMD", Kind::Choice(&["auto", "portable", "avx2", "avx512"]), 0,

@@ -18,7 +18,8 @@ const HEADROOM_BYTES: usize = 8 << 20;
 static NEXT_DECAY: AtomicU64 = AtomicU64::new(0);
 
 pub fn cache_bound() -> usize {
-    if malloc::is_watched() || observe::is_on(CHECKING) { 0 } else { CACHE.get() }
+    let would_hide_errors = malloc::is_watched() && !CACHE.is_given();
+    if would_hide_errors || observe::is_on(CHECKING) { 0 } else { CACHE.get() }
 }
 
 /// Whether taking `bytes` more from `malloc` would leave the process holding too much more than
