@@ -124,9 +124,19 @@ pub fn charge(bytes: usize) -> bool {
     if charge_for_bin(bytes) {
         return true;
     }
-    // What the bins hold is not live. Once they are told to close, it cannot become so unchecked.
+    // What the bins hold is not live, so its room can be had.
+    let limit = || LIMIT.get().saturating_add(threads::held_bytes());
+    if !charge_within(bytes, limit) {
+        return false;
+    }
+    // Only after the charge, which keeps the bins from opening again. Their owners may have handed
+    // blocks out until now. One that is in the middle of that still finishes.
     threads::request_emptying();
-    charge_within(bytes, || LIMIT.get().saturating_add(threads::held_bytes()))
+    let fits = with_foreign(TOTALS.charged.load(SeqCst)) <= limit();
+    if !fits {
+        discharge(bytes);
+    }
+    fits
 }
 
 /// Runs `grow`, which charges for itself, if `bytes` more stay within the limit. The room is held

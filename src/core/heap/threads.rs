@@ -78,6 +78,8 @@ fn interrupt(cache: &ThreadCache) {
 /// Gives the bins' blocks back to `malloc`, and returns their bytes.
 pub fn empty(cache: &ThreadCache) -> usize {
     let held = cache.held.swap(0, Relaxed);
+    // At once: until then these bytes look live, and count against the limit.
+    count::discharge(held);
     let bound = reclaim::cache_bound().min(FULL_BINS_BOUND);
     for (class, bin) in cache.bins.iter().enumerate() {
         // SAFETY: the bin owned the entries, and has room for its class's full capacity.
@@ -87,7 +89,6 @@ pub fn empty(cache: &ThreadCache) -> usize {
             bin.end.set(bin.bottom.add(classes::capacity(class) * bound / FULL_BINS_BOUND));
         }
     }
-    count::discharge(held);
     held
 }
 
