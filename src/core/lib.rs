@@ -5,6 +5,10 @@
 #[cfg(not(all(target_os = "linux", target_pointer_width = "64")))]
 compile_error!("thalloc needs 64-bit Linux");
 
+#[cfg(feature = "model")]
+#[macro_use]
+pub mod model;
+
 // Layer 0: types, options and system calls.
 pub mod abi;
 pub mod config;

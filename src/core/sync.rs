@@ -7,10 +7,16 @@ use crate::sys;
 use parking_lot::lock_api::{self, GuardNoSend, RawMutex};
 
 pub use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
-pub use std::sync::atomic::{
+pub use std::sync::atomic::fence;
+
+#[cfg(feature = "model")]
+use crate::model as atomic;
+pub use atomic::{
     AtomicBool, AtomicI32, AtomicI64, AtomicIsize, AtomicPtr, AtomicU8, AtomicU32, AtomicU64,
-    AtomicUsize, fence,
+    AtomicUsize,
 };
+#[cfg(not(feature = "model"))]
+use std::sync::atomic;
 
 /// A mutex that a forked child can unlock. parking_lot's own keeps its waiters in a process-wide
 /// table that a fork handler cannot reset.

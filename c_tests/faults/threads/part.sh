@@ -1,4 +1,6 @@
 # shellcheck shell=bash disable=SC2154 # sourced by ../run
-# The stress test.
+# The stress test, and the model checks in src/core/tests.
 
 c_cases stress "$part"/{stress,items}.c
+! selected threads_model ||
+  cargo_tests -p thalloc --features model --test interleavings --test orderings

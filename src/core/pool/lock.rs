@@ -18,8 +18,8 @@ use std::time::Duration;
 
 /// The run of turns that earns the favour doubles each time it is lost, so that the barriers,
 /// at some microseconds each, stay a small part of the time.
-const FIRST_RUN: u32 = 32;
-const LONGEST_RUN: u32 = 1 << 14;
+const FIRST_RUN: u32 = if cfg!(feature = "model") { 2 } else { 32 };
+const LONGEST_RUN: u32 = if cfg!(feature = "model") { 3 } else { 1 << 14 };
 const FIRST_BACKOFF: u32 = 64;
 
 /// A thread's mark. The next thread to take a seat inherits its favours.

@@ -1,9 +1,8 @@
 //! The reference counts in TH's structs, which C code also changes with atomic instructions.
 
+use crate::sync::{AcqRel, Acquire, AtomicI32, Relaxed};
 use crate::sys;
 use std::ffi::c_int;
-use std::sync::atomic::AtomicI32;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
 /// # Safety
 /// `count` is the count of a live object.

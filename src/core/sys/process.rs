@@ -16,14 +16,6 @@ pub fn at_fork(
     unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
 }
 
-/// A monotonic clock that is cheap to read and a few milliseconds coarse.
-pub fn coarse_millis() -> u64 {
-    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: `now` is writable.
-    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC_COARSE, &mut now) };
-    now.tv_sec as u64 * 1000 + now.tv_nsec as u64 / 1_000_000
-}
-
 /// Lends the value of an environment variable to `read`.
 pub fn environment<T>(name: &CStr, read: impl FnOnce(&[u8]) -> T) -> Option<T> {
     // SAFETY: `getenv` returns null or a C string, which is read at once.

@@ -1,4 +1,4 @@
-//! Per-thread storage, thread exit and waiting.
+//! Per-thread storage, thread exit, waiting and the clock.
 
 use crate::sync::{AcqRel, Acquire, AtomicU32};
 use std::ffi::c_void;
@@ -53,6 +53,14 @@ pub(super) fn watch_for_threads() {
 pub fn is_single_threaded() -> bool {
     // SAFETY: either flag lasts as long as the process.
     unsafe { (*SINGLE_THREADED.load(Relaxed)).load(Relaxed) != 0 }
+}
+
+/// A monotonic clock that is cheap to read and a few milliseconds coarse.
+pub fn coarse_millis() -> u64 {
+    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `now` is writable.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC_COARSE, &mut now) };
+    now.tv_sec as u64 * 1000 + now.tv_nsec as u64 / 1_000_000
 }
 
 pub fn futex_wait(word: &AtomicU32, expected: u32) {

@@ -1,0 +1,117 @@
+//! Threads, their exit, waiting and the clock: what [`sys`](crate::sys) exports in a model.
+
+use super::AtomicU32;
+use shuttle::thread::{self, JoinHandle, Thread};
+use std::cell::{Cell, RefCell};
+use std::ffi::c_void;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+type Armed = (&'static ExitHook, *mut c_void);
+
+thread_local! {
+    static ARMED: RefCell<Vec<Armed>> = const { RefCell::new(Vec::new()) };
+}
+
+std::thread_local! {
+    static IS_EXECUTING: Cell<bool> = const { Cell::new(false) };
+    static HAS_SPAWNED: Cell<bool> = const { Cell::new(false) };
+    static WAITERS: RefCell<Vec<(*const AtomicU32, Thread)>> = const { RefCell::new(Vec::new()) };
+}
+
+static MILLIS: AtomicU64 = AtomicU64::new(1);
+
+/// Runs the first thread of one execution, which must wait for the others. The library's statics
+/// carry over to the next.
+pub fn execute(body: impl FnOnce()) {
+    HAS_SPAWNED.set(false);
+    IS_EXECUTING.set(true);
+    run_to_exit(body);
+    IS_EXECUTING.set(false);
+}
+
+/// The library's exit hook runs outside any execution.
+pub(super) fn is_executing() -> bool {
+    IS_EXECUTING.get()
+}
+
+pub fn spawn<T: Send + 'static>(body: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
+    HAS_SPAWNED.set(true);
+    thread::spawn(|| run_to_exit(body))
+}
+
+fn run_to_exit<T>(body: impl FnOnce() -> T) -> T {
+    let outcome = body();
+    while let Some((hook, value)) = ARMED.with(|armed| armed.borrow_mut().pop()) {
+        // SAFETY: whoever armed the hook promised so.
+        unsafe { (hook.0)(value) };
+    }
+    outcome
+}
+
+pub struct ExitHook(unsafe extern "C" fn(*mut c_void));
+
+impl ExitHook {
+    pub const fn new(run: unsafe extern "C" fn(*mut c_void)) -> ExitHook {
+        ExitHook(run)
+    }
+
+    /// # Safety
+    /// The hook's function must accept `value` when this thread ends.
+    pub unsafe fn arm(&'static self, value: *mut c_void) -> bool {
+        ARMED.with(|armed| {
+            armed.borrow_mut().retain(|&(hook, _)| !std::ptr::eq(hook, self));
+            armed.borrow_mut().push((self, value));
+        });
+        true
+    }
+}
+
+pub fn watch_for_threads() {}
+
+pub fn is_single_threaded() -> bool {
+    !HAS_SPAWNED.get()
+}
+
+/// A wake-up that never comes shows as a deadlock.
+pub fn futex_wait(word: &AtomicU32, expected: u32) {
+    if word.load(Relaxed) == expected {
+        let me = thread::current();
+        WAITERS.with_borrow_mut(|waiters| waiters.push((word, me.clone())));
+        thread::park();
+        WAITERS.with_borrow_mut(|waiters| waiters.retain(|(_, other)| other.id() != me.id()));
+    }
+}
+
+pub fn futex_wake(word: &AtomicU32) {
+    let first = WAITERS.with_borrow_mut(|waiters| {
+        waiters
+            .iter()
+            .position(|&(awaited, _)| std::ptr::eq(awaited, word))
+            .map(|at| waiters.remove(at))
+    });
+    first.inspect(|(_, waiter)| waiter.unpark());
+}
+
+pub fn prefetch(_: *const u8) {}
+
+/// The clock stands still but for this.
+pub fn pass_time(millis: u64) {
+    MILLIS.fetch_add(millis, Relaxed);
+}
+
+pub fn coarse_millis() -> u64 {
+    MILLIS.load(Relaxed)
+}
+
+/// Barriers come free where every use of an atomic is sequentially consistent.
+pub mod barrier {
+    pub fn thread_id() -> usize {
+        usize::from(shuttle::current::me()) + 1
+    }
+
+    pub fn enable() -> bool {
+        true
+    }
+
+    pub fn on_all_threads() {}
+}
