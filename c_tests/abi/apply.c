@@ -31,7 +31,7 @@ static long element(const THLongTensor *t, long position) {
 }
 
 CASE(apply_visits_elements_in_row_major_order) {
-  for (int round = 0; round < ROUNDS; round++) {
+  for (int round = 0; round < shrunk(ROUNDS); round++) {
     THLongTensor *t = random_view(), *packed = THLongTensor_newClone(t);
     long count = THLongTensor_nElement(t), seen = 0;
     THLongTensor *spaced = THLongTensor_newWithStorage1d(NULL, 0, count, 2);
@@ -67,7 +67,7 @@ CASE(apply_d_gives_the_index_in_a_dimension) {
 }
 
 CASE(apply_along_a_dimension_visits_each_line_once) {
-  for (int round = 0; round < ROUNDS; round++) {
+  for (int round = 0; round < shrunk(ROUNDS); round++) {
     THLongTensor *t = random_view(), *copy = THLongTensor_newClone(t);
     int dim = rand() % t->nDimension;
     TH_TENSOR_DIM_APPLY2(long, copy, long, t, dim, for (long i = 0; i < t_size; i++) {

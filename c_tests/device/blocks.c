@@ -67,11 +67,11 @@ CASE(the_best_fit_is_split_and_neighbours_merge) {
 
 static void many_freed_blocks_make_room(void) {
   static char *blocks[2000];
-  shrink_device(5 * GIB);
+  shrink_device(shrunk(5120) * MIB);
   use_device(0);
-  for (int i = 0; i < 2000; i++) blocks[i] = alloc_on(2 * MIB, NULL);
-  for (int i = 0; i < 2000; i++) free_on(blocks[i], NULL);
-  fill_and_verify(alloc_on(4 * GIB, NULL), 4 * GIB, 7);
+  for (int i = 0; i < shrunk(2000); i++) blocks[i] = alloc_on(2 * MIB, NULL);
+  for (int i = 0; i < shrunk(2000); i++) free_on(blocks[i], NULL);
+  fill_and_verify(alloc_on(shrunk(4096) * MIB, NULL), shrunk(4096) * MIB, 7);
   check_driver_was_not_misused();
 }
 

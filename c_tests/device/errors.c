@@ -92,7 +92,7 @@ static void meet_a_sticky_error(void) {
 CASE(a_sticky_error_at_each_call_is_named_and_frees_still_work) {
   need_standin();
   int status;
-  for (sticky_call = 1; !(status = wait_for(start_child(meet_a_sticky_error)));) sticky_call++;
+  for (sticky_call = 1; !(status = wait_for(start_child(meet_a_sticky_error)));) sticky_call += shrinkage();
   CHECK_EQ(status, 3);
   CHECK_AT_LEAST(sticky_call, 15);
 }

@@ -10,12 +10,12 @@ void before_each_case(void) {
 }
 
 static void run_seeds(uint32_t flags) {
-  for (unsigned seed = 1; seed <= 6; seed++) run_workload((Workload){seed, .steps = 2500, .flags = flags});
+  for (unsigned seed = 1; seed <= shrunk(6); seed++) run_workload((Workload){seed, .steps = 2500, .flags = flags});
 }
 
 CASE(random_streams) {
   run_seeds(0);
-  CHECK_AT_LEAST(stats_of(DEVICE_0).allocations, 3000);
+  CHECK_AT_LEAST(stats_of(DEVICE_0).allocations, 500 * shrunk(6));
 }
 
 CASE(random_streams_in_plain_segments) { run_seeds(TH_CUDA_SHAREABLE); }
@@ -24,7 +24,7 @@ CASE(random_streams_on_a_full_device) {
   shrink_device(96 * MIB);
   run_seeds(0);
   run_seeds(TH_CUDA_SHAREABLE);
-  CHECK_AT_LEAST(stats_of(DEVICE_0).failures, 50);
+  CHECK_AT_LEAST(stats_of(DEVICE_0).failures, shrunk(50));
   CHECK_AT_MOST(stats_of(DEVICE_0).peak_reserved, 96 * MIB);
 }
 
@@ -54,7 +54,8 @@ static void run_faulty(void) {
 static void fail_each_call(Workload workload) {
   need_standin();
   int status = 0;
-  for (faulty = workload; !status; status = wait_for(start_child(run_faulty))) faulty.failing_call++;
+  for (faulty = workload; !status; status = wait_for(start_child(run_faulty)))
+    faulty.failing_call += shrinkage();
   if (status != NEVER_CAME) fprintf(stderr, "The failing call was number %ld.\n", faulty.failing_call);
   CHECK_EQ(status, NEVER_CAME);
   CHECK_AT_LEAST(faulty.failing_call, 300);

@@ -154,7 +154,7 @@ CASE(a_block_outlives_a_stream_that_thalloc_destroyed) {
 
 CASE(short_lived_streams_leave_nothing_behind) {
   use_device(0);
-  for (int i = 0; i < 2000; i++) {
+  for (int i = 0; i < shrunk(2000); i++) {
     CUstream stream = new_stream();
     free_on(alloc_on(i % 2 ? 100 : 8 * MIB + i, stream), stream);
     CU(cuStreamDestroy(stream));
@@ -205,7 +205,7 @@ static long calls_once_warm(CUstream stream, const char *prefix) {
   for (int i = 0; i < 4; i++) fixed_round(stream);
   uint64_t misses = stats_of(DEVICE_0).misses;
   long before = on_standin() ? standin_calls_to(prefix) : 0;
-  for (int i = 0; i < 50; i++) fixed_round(stream);
+  for (int i = 0; i < shrunk(50); i++) fixed_round(stream);
   CHECK_EQ(stats_of(DEVICE_0).misses, misses);
   return on_standin() ? standin_calls_to(prefix) - before : 0;
 }

@@ -123,9 +123,9 @@ CASE(legacy_empty_and_sparse_files) {
   CHECK_ERROR("$ Torch: unable to mmap memory", map(file_name, 0, SHARED));
   CHECK(access(file_name, F_OK) != 0);
   write_file("", 0);
-  CHECK(truncate(file_name, 5 * GIB) == 0);
-  CHECK_EQ(map(file_name, 0, 0)->size, 5 * GIB);
-  CHECK_EQ(map(file_name, 0, SHARED)->size, 5 * GIB);
+  CHECK(truncate(file_name, shrunk(5120) * MIB) == 0);
+  CHECK_EQ(map(file_name, 0, 0)->size, shrunk(5120) * MIB);
+  CHECK_EQ(map(file_name, 0, SHARED)->size, shrunk(5120) * MIB);
   CHECK_AT_MOST(status_of(file_name).st_blocks * 512, MIB);
 }
 

@@ -174,7 +174,7 @@ CASE(message_ledger_damage_does_not_crash_the_owner) {
       mmap(0, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, receive_raw(there, &loan), 0);
   CHECK(!memcmp(ledger, "THSP\1\0\0\0", 8));
   unsigned seed = 1;
-  for (int round = 0; round < 3000; round++) {
+  for (int round = 0; round < shrunk(3000); round++) {
     th_tensor *tensor = filled(pool, 100, 1);
     for (int i = 16; i < 256; i++)
       ledger[i] = rand_r(&seed) % 8 ? rand_r(&seed) % 40 : rand_r(&seed);

@@ -16,7 +16,7 @@ CASE(pool_holds_100000_storages_in_few_mappings) {
   static th_storage *storages[100000];
   int descriptors = open_descriptors(), mappings = mapping_count();
   pool = new_pool(0, 0);
-  for (int i = 0; i < 100000; i++) {
+  for (int i = 0; i < shrunk(100000); i++) {
     CHECK_OK(th_shared_pool_storage_new(pool, TH_DTYPE_INT, 256, &storages[i]));
     int *data = (int *)bytes_of(storages[i]);
     CHECK_EQ((uintptr_t)data % 64, 0);
@@ -24,14 +24,14 @@ CASE(pool_holds_100000_storages_in_few_mappings) {
   }
   CHECK_AT_MOST(mapping_count() - mappings, 99);
   CHECK_AT_MOST(open_descriptors() - descriptors, 2);
-  for (int i = 0; i < 100000; i++) {
+  for (int i = 0; i < shrunk(100000); i++) {
     int *data = (int *)bytes_of(storages[i]);
     CHECK(data[0] == i && data[255] == i);
     CHECK_OK(th_storage_release(storages[i]));
   }
   size_t trimmed;
   CHECK_OK(th_shared_pool_trim(pool, &trimmed));
-  CHECK_AT_LEAST(trimmed, 100000 * KIB);
+  CHECK_AT_LEAST(trimmed, shrunk(100000) * KIB);
   CHECK_EQ(stats_of(pool).reserved_bytes, 0);
   CHECK_OK(th_shared_pool_release(pool));
   CHECK(open_descriptors() == descriptors && memfd_mappings() == 0);
@@ -40,8 +40,8 @@ CASE(pool_holds_100000_storages_in_few_mappings) {
 static void hold_100000(void) {
   static th_tensor *held[100000];
   int descriptors = open_descriptors();
-  for (int i = 0; i < 100000; i++) held[i] = receive(there);
-  for (int i = 0; i < 100000; i++) CHECK_EQ(data_of(held[i])[1023], (char)i);
+  for (int i = 0; i < shrunk(100000); i++) held[i] = receive(there);
+  for (int i = 0; i < shrunk(100000); i++) CHECK_EQ(data_of(held[i])[1023], (char)i);
   CHECK(open_descriptors() - descriptors <= 2 && memfd_mappings() < 100);
 }
 
@@ -49,7 +49,7 @@ CASE(pool_receiver_holds_100000_tensors_in_few_mappings) {
   pid_t peer = start_peer(hold_100000);
   int descriptors = open_descriptors();
   pool = new_pool(0, 0);
-  for (int i = 0; i < 100000; i++) send_filled(pool, here, KIB, (char)i);
+  for (int i = 0; i < shrunk(100000); i++) send_filled(pool, here, KIB, (char)i);
   CHECK_AT_MOST(open_descriptors() - descriptors, 2);
   CHECK_EQ(wait_for(peer), 0);
   CHECK_EQ(blocks(), 0);

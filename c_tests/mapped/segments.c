@@ -215,7 +215,7 @@ static void enter_container(long free_swap) {
   mount_small("/sys/fs/cgroup", MIB);
   CHECK(chdir("/sys/fs/cgroup") == 0 && mkdir("memory", 0700) == 0);
   write_text("meminfo", "MemAvailable: %ld kB\nSwapFree: %ld kB\n", 8 * GIB >> 10, free_swap >> 10);
-  if (mount("meminfo", "/proc/meminfo", NULL, MS_BIND, NULL))
+  if (mount("meminfo", "/proc/meminfo", "none", MS_BIND, NULL))
     skip("cannot stand in for /proc/meminfo: %s", strerror(errno));
 }
 

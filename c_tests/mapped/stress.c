@@ -45,7 +45,7 @@ CASE(pool_stays_consistent_while_receivers_are_forked_and_killed) {
   pid_t steady = start_child(consume_on_threads);
   pthread_t producers[2];
   for (uintptr_t i = 0; i < 2; i++) pthread_create(&producers[i], NULL, produce, (void *)i);
-  for (int round = 0; round < 100; round++) {
+  for (int round = 0; round < shrunk(100); round++) {
     pid_t victim = start_child(consume_on_threads);
     usleep(round * 200);
     kill_and_wait(victim);

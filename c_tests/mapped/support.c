@@ -59,7 +59,7 @@ void mount_small(const char *path, long bytes) {
   char options[32];
   snprintf(options, sizeof options, "size=%ld", bytes);
   enter_private_namespace();
-  if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) ||
+  if (mount("none", "/", "none", MS_REC | MS_PRIVATE, NULL) ||
       mount("small", path, "tmpfs", 0, options))
     skip("cannot mount a tmpfs: %s", strerror(errno));
 }

@@ -190,7 +190,7 @@ CASE(a_hook_that_releases_the_source_makes_the_call_fail) {
 }
 
 static void *take_views(void *base) {
-  for (int i = 0; i < 20000; i++) {
+  for (int i = 0; i < shrunk(20000); i++) {
     th_tensor *row;
     CHECK_OK(th_tensor_select(base, 0, i % 8, &row));
     CHECK(at(row, LIST(1)) == i % 8 * 2 + 1);

@@ -46,6 +46,14 @@ static const char *setting(const char *name, const char *fallback) {
 
 unsigned seconds_per_case(void) { return (unsigned)atoi(setting("TEST_TIMEOUT", "60")); }
 
+long shrinkage(void) {
+  static _Thread_local long divisor;
+  if (!divisor) divisor = atol(setting("TEST_SHRINK", "1"));
+  return divisor > 1 ? divisor : 1;
+}
+
+long shrunk(long rounds) { return (rounds + shrinkage() - 1) / shrinkage(); }
+
 static void conclude(int state, const char *format, va_list args) {
   if (verdict->state == FAILED) return;
   vsnprintf(verdict->reason, sizeof verdict->reason, format, args);

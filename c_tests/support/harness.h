@@ -46,6 +46,8 @@ void restart_with(const char *assignment, ...);
 /* An empty directory, a free file name in it and a free shm_open name, all removed afterwards. */
 extern char case_directory[], file_name[], shm_name[];
 unsigned seconds_per_case(void);
+long shrinkage(void);     /* TEST_SHRINK */
+long shrunk(long rounds); /* the length of a long loop, divided by that and rounded up */
 
 /* check.c */
 #define STRINGIFY(text) #text
@@ -115,6 +117,7 @@ void fail_on_stray_error(const char *message); /* for install_trap() */
 /* system.c */
 enum { KILLED = 1000 };
 
+bool is_under_a_checker(void); /* Valgrind or AddressSanitizer */
 long resident_bytes(void);
 long peak_resident_bytes(void);
 long mapped_bytes(void);

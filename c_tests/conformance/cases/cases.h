@@ -20,19 +20,23 @@
               .allocator = THDefaultAllocator})
 
 /* Freed blocks may sit in a cache, so a leak is judged by growth over many rejected calls.
- * Losing even the smallest malloc chunk each time would cost 6.4 MB. */
+ * Even the smallest malloc chunk is over 15 bytes. */
 #define CHECK_NO_LEAK(call) \
   do { \
     long baseline = 0; \
-    for (int repeat = -1000; repeat < 200000; repeat++) { \
-      if (repeat == 0) baseline = resident_bytes(); \
+    for (long repeat = -LEAK_REPEATS / 200; repeat < LEAK_REPEATS; repeat++) { \
+      if (repeat == 0) baseline = bytes_in_use(); \
       CHECK_REJECTED(call); \
     } \
-    long growth = resident_bytes() - baseline; \
-    if (growth > 3 * MB) fail("leaks about %ld bytes per call: %s", growth / 200000, #call); \
+    long growth = (bytes_in_use() - baseline) / LEAK_REPEATS; \
+    if (growth >= 15) fail("leaks about %ld bytes per call: %s", growth, #call); \
   } while (0)
 
 /* fixtures.c */
+/* Resident bytes. In a shrunk run it is thalloc's exact count, which needs fewer repeats. */
+long bytes_in_use(void);
+#define LEAK_REPEATS (shrinkage() > 1 ? 200 : 200000)
+
 typedef struct {
   int mallocs, reallocs, frees;
   void *last_freed;

@@ -1,6 +1,15 @@
 /* Objects and callbacks that several scenarios use. */
 #include "cases.h"
 
+#include <dlfcn.h>
+
+long bytes_in_use(void) {
+  if (shrinkage() == 1) return resident_bytes();
+  size_t (*heap_bytes)(void) = dlsym(dlopen(getenv("TH_LIBRARY"), RTLD_NOW), "th_heap_bytes");
+  CHECK(heap_bytes);
+  return (long)heap_bytes();
+}
+
 static void *counted_malloc(void *context, ptrdiff_t bytes) {
   Calls *calls = context;
   if (calls->refuse) trap_raise(ERROR, 0, "refused");

@@ -58,12 +58,29 @@ CUresult cuMemGetAllocationGranularity(size_t *bytes, const CUmemAllocationProp 
   return CUDA_SUCCESS;
 }
 
+/* Valgrind spends a second on each mapping of many gigabytes. It keeps a program's own far below
+ * UNUSED, so under it a range is taken from there, with no mapping. */
+#define UNUSED (1UL << 45)
+
+static bool is_under_valgrind(void) {
+  const char *preloads = getenv("LD_PRELOAD");
+  return preloads && strstr(preloads, "vgpreload_");
+}
+
+static CUdeviceptr reserve_range(size_t bytes) {
+  static size_t taken;
+  if (!is_under_valgrind()) return reserve_addresses(bytes);
+  if (bytes > UNUSED - taken) return 0;
+  taken += bytes;
+  return UNUSED + taken - bytes;
+}
+
 CUresult cuMemAddressReserve(CUdeviceptr *address, size_t bytes, size_t alignment, CUdeviceptr hint,
                              unsigned long long flags) {
   MAPPING_CALL;
   OBEY(address && bytes && bytes % PAGE == 0 && alignment <= PAGE && hint % PAGE == 0 && !flags,
        "cuMemAddressReserve with a bad size or flags");
-  CUdeviceptr reservation = reserve_addresses(bytes + 2 * PAGE);
+  CUdeviceptr reservation = reserve_range(bytes + 2 * PAGE);
   REQUIRE(reservation, CUDA_ERROR_OUT_OF_MEMORY);
   /* The default alignment is not said to suit cuMemMap. */
   *address = (reservation + PAGE - 1) / PAGE * PAGE + (alignment == PAGE ? 0 : PAGE / 2);
@@ -76,7 +93,7 @@ CUresult cuMemAddressFree(CUdeviceptr address, size_t bytes) {
   Range *range = range_at(address);
   OBEY(range && range->address == address && range->bytes == bytes && is_unmapped(address, bytes),
        "cuMemAddressFree of what is not a whole, empty range");
-  munmap((void *)range->reservation, bytes + 2 * PAGE);
+  if (!is_under_valgrind()) munmap((void *)range->reservation, bytes + 2 * PAGE);
   *range = ranges[--range_count];
   return CUDA_SUCCESS;
 }

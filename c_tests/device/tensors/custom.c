@@ -189,7 +189,7 @@ CASE(custom_callback_may_call_the_library) {
 
 static void *churn(void *device) {
   th_memory memory = full->memory;
-  for (int round = 0; round < 150; round++) {
+  for (int round = 0; round < shrunk(150); round++) {
     th_tensor *tensor = new_tensor(TH_DTYPE_INT, memory, DIMS(1 + below(round % 10 ? 3000 : 700000)));
     double mark = gettid();
     CHECK_OK(th_tensor_fill(tensor, mark));

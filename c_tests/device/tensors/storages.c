@@ -4,7 +4,7 @@
 CASE(tensor_copies_and_fills_agree_with_the_host_between_all_memories) {
   th_memory memories[MOST_MEMORIES];
   int count = every_memory(memories);
-  for (int pair = 0; pair < count * count; pair++) compare_with_host(memories[pair / count], memories[pair % count], 60, NULL);
+  for (int pair = 0; pair < count * count; pair++) compare_with_host(memories[pair / count], memories[pair % count], shrunk(60), NULL);
   for (int at = 0; at < count; at++) CHECK_EQ(live_blocks(memories[at]), 0);
   check_driver_was_not_misused();
 }

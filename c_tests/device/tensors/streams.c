@@ -15,7 +15,7 @@ CASE(async_copies_and_fills_agree_with_the_host_between_all_memories) {
     th_memory to = memories[pair / count], from = memories[pair % count];
     use_device(TH_MEMORY_KIND(to) == TH_MEMORY_CUDA ? to == DEVICE_1 : from == DEVICE_1);
     CUstream stream = new_stream();
-    compare_with_host(to, from, 30, &stream);
+    compare_with_host(to, from, shrunk(30), &stream);
   }
   check_driver_was_not_misused();
 }

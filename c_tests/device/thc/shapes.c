@@ -57,7 +57,7 @@ static void check_same_shape(int slot, int step) {
 
 CASE(thc_random_views_and_resizes_agree_with_the_host) {
   for (int slot = 0; slot < SLOTS; slot++) host[slot] = THFloatTensor_new(), device[slot] = THCudaTensor_new(state);
-  for (int step = 0; step < 20000; step++) {
+  for (int step = 0; step < shrunk(20000); step++) {
     random_operation();
     for (int slot = 0; slot < SLOTS; slot++) check_same_shape(slot, step);
   }

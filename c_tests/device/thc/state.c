@@ -24,7 +24,7 @@ CASE(thc_check_warn_prints_and_carries_on) {
 }
 
 CASE(thc_shutdown_gives_everything_back_and_the_state_can_start_again) {
-  for (int round = 0; round < 2000; round++) {
+  for (int round = 0; round < shrunk(2000); round++) {
     THCState_reserveStreams(state, round < 3 ? 2 : 0, 1);
     THCState_setCurrentStreamIndex(state, THCState_getNumStreams(state));
     if (round < 3) THCudaTensor_free(state, counting(10, 10));

@@ -21,7 +21,7 @@ CASE(block_of_every_size_is_aligned_and_large_enough) {
 CASE(block_contents_survive_random_traffic) {
   struct { void *data; size_t bytes; } slots[300] = {0};
   long start = live_bytes();
-  for (int step = 0; step < 60000; step++) {
+  for (int step = 0; step < shrunk(60000); step++) {
     unsigned i = (unsigned)random_below(COUNT_OF(slots));
     size_t bytes = 1 + random_below((size_t)1 << random_below(step % 50 ? 15 : 22));
     check_pattern(slots[i].data, slots[i].bytes, i);
@@ -63,6 +63,11 @@ CASE(block_aligned_to_any_power_of_two) {
       th_free(block);
     }
   CHECK_EQ(live_bytes(), start);
+}
+
+CASE(block_smaller_than_its_alignment_is_aligned_without_a_cache) {
+  th_set_cache_limit(0);
+  for (size_t bytes = 1; bytes < 64; bytes++) CHECK_EQ((uintptr_t)th_alloc_aligned(bytes, 16) % 16, 0);
 }
 
 CASE(block_alignment_must_be_a_power_of_two) {

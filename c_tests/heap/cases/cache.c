@@ -4,6 +4,7 @@
 #include <semaphore.h>
 
 CASE(cache_reuses_the_best_fit) {
+  th_set_cache_limit(GIB); /* under a checker the default is 0 */
   void *blocks[] = {touched(12 * MIB), touched(8 * MIB), touched(10 * MIB), touched(6 * MIB)};
   for (size_t i = 0; i < COUNT_OF(blocks); i++) th_free(blocks[i]);
   CHECK(must_alloc(7 * MIB + MIB / 2) == blocks[1]);
@@ -17,9 +18,10 @@ CASE(cache_does_not_spend_a_huge_block_on_a_modest_request) {
 
 CASE(cache_trim_reports_what_it_released) {
   void *list = touched_list(40 * MIB, 4 * MIB);
+  long usable = live_bytes();
   free_list(&list);
   long resident = resident_bytes();
-  CHECK_BETWEEN(th_trim(), 40 * MIB, 44 * MIB);
+  CHECK_BETWEEN(th_trim(), 40 * MIB, usable);
   CHECK_AT_LEAST(resident - resident_bytes(), 38 * MIB);
   CHECK_EQ(th_trim(), 0);
 }

@@ -12,7 +12,7 @@ static long usable_in(void *list) {
 CASE(count_follows_each_call) {
   void *blocks[100] = {0};
   long expected = live_bytes();
-  for (int step = 0; step < 50000; step++) {
+  for (int step = 0; step < shrunk(50000); step++) {
     void **slot = &blocks[random_below(COUNT_OF(blocks))];
     size_t bytes = 1 + random_below((size_t)1 << random_below(23)), call = random_below(5);
     expected -= (long)malloc_usable_size(*slot);
@@ -32,7 +32,7 @@ CASE(count_follows_each_call) {
 CASE(count_does_not_drift_as_tensors_change_shape) {
   THFloatTensor *tensors[50] = {0};
   long start = live_bytes();
-  for (int step = 0; step < 100000; step++) {
+  for (int step = 0; step < shrunk(100000); step++) {
     size_t i = random_below(COUNT_OF(tensors));
     long shape[12];
     int dimensions = 1 + (int)random_below(COUNT_OF(shape));
@@ -75,9 +75,9 @@ static void *allocate_500_kb(void *list) {
 
 CASE(count_includes_ended_threads) {
   void *list = NULL;
-  long start = live_bytes();
-  for (int i = 0; i < 1000; i++) run_threads(1, allocate_500_kb, &list);
-  CHECK_BETWEEN(live_bytes() - start, 500 * MB, 550 * MB);
+  long start = live_bytes(), threads = shrunk(1000);
+  for (int i = 0; i < threads; i++) run_threads(1, allocate_500_kb, &list);
+  CHECK_BETWEEN(live_bytes() - start, threads * 500000, threads * 625000); /* malloc rounds up */
   CHECK_EQ(live_bytes() - start, usable_in(list));
   free_list(&list);
   CHECK_EQ(live_bytes(), start);
@@ -88,7 +88,7 @@ static pthread_barrier_t quiet;
 
 /* Most blocks are freed by another thread than the one that made them. */
 static void *trade_blocks(void *unused) {
-  for (int step = 0; step < 200000; step++) {
+  for (int step = 0; step < shrunk(200000); step++) {
     size_t bytes = sizeof bytes + random_below(step % 64 ? 3000 : 300000);
     size_t *block = must_alloc(bytes);
     ((char *)block)[bytes - 1] = 0;
@@ -137,6 +137,6 @@ CASE(count_includes_calls_from_thread_destructors) {
   th_free(must_alloc(1));
   long start = live_bytes();
   CHECK(!pthread_key_create(&late_key, free_late));
-  for (int i = 0; i < 50; i++) run_threads(4, leave_blocks_to_a_destructor, NULL);
+  for (int i = 0; i < shrunk(50); i++) run_threads(4, leave_blocks_to_a_destructor, NULL);
   CHECK_EQ(live_bytes(), start);
 }

@@ -35,7 +35,7 @@ static void *fill_to_the_limit(size_t bytes_each) {
 }
 
 CASE(limit_holds_for_small_and_cached_blocks) {
-  for (size_t bytes = 24; bytes < MIB; bytes *= 5) {
+  for (size_t bytes = 24 * shrinkage(); bytes < MIB; bytes *= 5) {
     th_set_limit(0);
     void *list = touched_list(12 * MIB, bytes);
     free_list(&list);
@@ -79,7 +79,7 @@ CASE(limit_is_met_by_collecting) {
   th_set_limit(10 * MIB);
   th_set_gc_handler(collect, &collector);
   for (int i = 0; i < 100; i++) push(&collector.garbage, must_alloc(3 * MIB));
-  CHECK_EQ(collector.calls, 33);
+  CHECK_EQ(collector.calls, 99 / (10 * MIB / malloc_usable_size(collector.garbage)));
 }
 
 CASE(gc_keeps_garbage_near_300_mb_then_backs_off) {
@@ -114,7 +114,7 @@ CASE(gc_soft_limit_can_be_set_and_grows_by_two_fifths) {
 CASE(gc_soft_limit_stays_when_under_four_fifths_is_live) {
   th_set_soft_limit(50 * MB);
   th_set_gc_handler(collect, &collector);
-  must_alloc(35 * MB);
+  must_alloc(33 * MB); /* which no malloc rounds up to 40 */
   for (int i = 0; i < 200; i++) {
     push(&collector.garbage, must_alloc(MB));
     CHECK_AT_MOST(live_bytes(), 53 * MB);

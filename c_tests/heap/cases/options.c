@@ -82,9 +82,10 @@ static void check_one_warning_and_the_default(const char *name, const char *valu
   char assignment[100];
   snprintf(assignment, sizeof assignment, "%s=%s", name, value);
   capture_stderr();
-  WITH_ENV(assignment);
+  WITH_ENV("THALLOC_CACHE=", assignment);
   th_free(touched(40 * MIB));
-  CHECK_AT_LEAST(th_trim(), 40 * MIB);
+  if (is_under_a_checker()) CHECK_EQ(th_trim(), 0);
+  else CHECK_AT_LEAST(th_trim(), 40 * MIB);
   const char *warning = captured_stderr();
   CHECK_CONTAINS(warning, name);
   CHECK_CONTAINS(warning, value);

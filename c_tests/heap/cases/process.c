@@ -51,7 +51,7 @@ CASE(process_forks_while_other_threads_use_the_heap) {
   pthread_t threads[COUNT_OF(bodies)];
   for (size_t i = 0; i < COUNT_OF(bodies); i++)
     CHECK(!pthread_create(&threads[i], NULL, bodies[i], NULL));
-  for (int i = 0; i < 150; i++) CHECK_EQ(wait_for(start_child(use_the_heap_and_exit)), 0);
+  for (int i = 0; i < shrunk(150); i++) CHECK_EQ(wait_for(start_child(use_the_heap_and_exit)), 0);
   stopping = true;
   for (size_t i = 0; i < COUNT_OF(bodies); i++) pthread_join(threads[i], NULL);
 }
@@ -88,5 +88,5 @@ static void exit_during_churn(void) {
 }
 
 CASE(process_exits_while_other_threads_use_the_heap) {
-  for (int i = 0; i < 30; i++) CHECK_EQ(wait_for(start_child(exit_during_churn)), 0);
+  for (int i = 0; i < shrunk(30); i++) CHECK_EQ(wait_for(start_child(exit_during_churn)), 0);
 }

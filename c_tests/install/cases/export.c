@@ -66,7 +66,7 @@ CASE(export_leaves_a_fixed_storage_fixed) {
 }
 
 static void *export_often(void *tensor) {
-  for (int i = 0; i < 20000; i++) th_dlpack_delete(exported(tensor));
+  for (int i = 0; i < shrunk(20000); i++) th_dlpack_delete(exported(tensor));
   return NULL;
 }
 

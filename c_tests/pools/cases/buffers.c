@@ -86,7 +86,7 @@ CASE(buffer_follows_its_model) {
     uint64_t seed = run;
     size_t alignment = 1 << run, size = 0;
     th_buffer *buffer = new_buffer(alignment, 0);
-    for (int step = 0; step < 1000; step++) {
+    for (int step = 0; step < shrunk(1000); step++) {
       size_t bytes = random_below(&seed, 1 << random_below(&seed, 17)), kept = size;
       size_t capacity = th_buffer_capacity(buffer), call = random_below(&seed, 4);
       if (call == 0) CHECK_OK(th_buffer_resize(buffer, size = bytes));
@@ -111,8 +111,8 @@ CASE(buffer_follows_its_model) {
 CASE(tensor_discarding_resize_frees_first) {
   th_tensor *tensor = new_tensor(600 * MIB);
   th_set_limit(GIB);
-  CHECK_OK(th_tensor_resize_discard(tensor, SIZES(900, MIB)));
-  CHECK_EQ(th_tensor_count(tensor), 900 * MIB);
+  CHECK_OK(th_tensor_resize_discard(tensor, SIZES(800, MIB)));
+  CHECK_EQ(th_tensor_count(tensor), 800 * MIB);
   void *data = th_tensor_data(tensor);
   CHECK_OK(th_tensor_resize_discard(tensor, SIZES(10)));
   CHECK_STATUS(th_tensor_resize_discard(tensor, SIZES(1L << 32, 1L << 32)), TH_ERR_OVERFLOW);

@@ -83,7 +83,7 @@ static void *capture_randomly(void *unused) {
   th_scope *scopes[DEPTH] = {open_scope(TH_SCOPE_CAPTURE)};
   struct { THFloatTensor *tensor; int depth; } held[MOST];
   int depth = 0, count = 0;
-  for (int step = 0; step < 20000; step++) {
+  for (int step = 0; step < shrunk(20000); step++) {
     int choice = random_below(&seed, 20), pick = count ? random_below(&seed, count) : 0;
     if (choice == 0 && depth + 1 < DEPTH) {
       scopes[++depth] = open_scope(TH_SCOPE_CAPTURE);

@@ -142,7 +142,7 @@ CASE(pool_follows_its_model) {
     options = (th_pool_options){sizeof options, run % 2, run / 2 % 2, .threshold = THRESHOLD};
     pool = new_pool(TH_MEMORY_HOST, options);
     buffers_end = buffers, allocations = 0;
-    for (int i = 0; i < STEPS; i++) step(&seed), check_stats();
+    for (int i = 0; i < shrunk(STEPS); i++) step(&seed), check_stats();
     CHECK_OK(th_pool_destroy(pool));
     for (Slot *slot = slots; slot < slots + SLOTS; slot++) {
       if (slot->handle && !slot->is_busy) {
@@ -157,7 +157,7 @@ CASE(pool_follows_its_model) {
 
 CASE(pool_under_a_cap_refuses_only_when_it_must) {
   enum { CAP = 40000 };
-  for (uint64_t run = 0; run < 10; run++) {
+  for (uint64_t run = 0; run < (uint64_t)shrunk(10); run++) {
     uint64_t seed = run;
     th_tensor *tensors[SLOTS] = {0};
     pool = POOL(.policy = run % 2, .cap = CAP, .threshold = THRESHOLD);

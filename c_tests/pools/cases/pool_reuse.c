@@ -144,11 +144,11 @@ CASE(pool_may_be_reset_or_destroyed_by_the_gc_hook) {
 }
 
 CASE(pool_keeps_100000_busy_tensors_of_distinct_sizes) {
-  enum { COUNT = 100000 };
-  static th_tensor *tensors[COUNT];
+  static th_tensor *tensors[100000];
+  const size_t count = shrunk(COUNT_OF(tensors));
   th_pool *pool = POOL(.threshold = 1);
-  for (int i = 0; i < COUNT; i++) tensors[i] = acquire(pool, 2 + i % 2000);
-  for (long i = 0; i < COUNT; i++) CHECK_OK(th_pool_release(pool, tensors[i * 7919 % COUNT]));
-  for (int i = 0; i < COUNT; i++) acquire(pool, 2 + i % 2000);
-  CHECK(pool_stats(pool).allocations == COUNT && pool_stats(pool).busy_tensors == COUNT);
+  for (size_t i = 0; i < count; i++) tensors[i] = acquire(pool, 2 + i % 2000);
+  for (size_t i = 0; i < count; i++) CHECK_OK(th_pool_release(pool, tensors[i * 7919 % count]));
+  for (size_t i = 0; i < count; i++) acquire(pool, 2 + i % 2000);
+  CHECK(pool_stats(pool).allocations == count && pool_stats(pool).busy_tensors == count);
 }

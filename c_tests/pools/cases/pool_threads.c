@@ -12,7 +12,7 @@ static atomic_long successes;
 /* Long runs alone, in which the pool's lock comes to favour a thread, broken by the others. */
 static void *use_in_bursts(void *unused) {
   int stamp = ++next_thread;
-  for (int round = 0; round < 100000; round++) {
+  for (int round = 0; round < shrunk(100000); round++) {
     int64_t bytes = 16 << round % 5;
     th_tensor *tensor = acquire(pool, bytes);
     memset(th_tensor_data(tensor), stamp, bytes);
@@ -32,10 +32,11 @@ CASE(pool_is_shared_by_threads) {
   run_threads(4, use_in_bursts, NULL);
   CHECK_OK(th_tensor_release(mailbox));
   th_pool_stats stats = pool_stats(pool);
-  CHECK(stats.acquires == 400000 && stats.busy_tensors == 0 && stats.busy_bytes == 0);
+  CHECK(stats.acquires == 4 * (uint64_t)shrunk(100000) && stats.busy_tensors == 0 && stats.busy_bytes == 0);
 }
 
-enum { RACED = 50000 };
+enum { MOST_RACED = 50000 };
+#define RACED shrunk(MOST_RACED)
 
 static void *release_all(void *tensors) {
   bool names_the_pool = ++next_thread % 2;
@@ -48,7 +49,7 @@ static void *release_all(void *tensors) {
 }
 
 CASE(pool_lets_one_of_several_racing_releases_win) {
-  static th_tensor *tensors[RACED];
+  static th_tensor *tensors[MOST_RACED];
   pool = POOL();
   for (int i = 0; i < RACED; i++) tensors[i] = acquire(pool, 8);
   run_threads(4, release_all, tensors);
@@ -73,7 +74,7 @@ CASE(pool_may_be_destroyed_while_another_thread_calls) {
   pthread_t user;
   pool = POOL();
   CHECK_EQ(pthread_create(&user, NULL, use_whichever_pool, NULL), 0);
-  for (int round = 0; round < 2000; round++) {
+  for (int round = 0; round < shrunk(2000); round++) {
     if (round % 4 == 0) usleep(10);
     CHECK_OK(th_pool_destroy(pool));
     pool = POOL();
@@ -95,7 +96,7 @@ CASE(pool_and_scope_work_in_a_child_forked_at_any_moment) {
   pthread_t user;
   pool = POOL();
   CHECK_EQ(pthread_create(&user, NULL, use_whichever_pool, NULL), 0);
-  for (int round = 0; round < 50; round++) CHECK_EQ(wait_for(start_child(use_everything_once)), 0);
+  for (int round = 0; round < shrunk(50); round++) CHECK_EQ(wait_for(start_child(use_everything_once)), 0);
   is_done = true;
   pthread_join(user, NULL);
 }

@@ -31,7 +31,7 @@ static void fill_with_a_network(th_scope *scope) {
 
 CASE(ten_thousand_rounds_leave_the_live_count_where_it_began) {
   size_t before = th_heap_bytes();
-  for (int round = 0; round < 10000; round++) {
+  for (int round = 0; round < shrunk(10000); round++) {
     th_scope *scope = open_scope(0);
     fill_with_a_network(scope);
     CHECK_AT_LEAST(th_heap_bytes(), before + 7536);
@@ -133,7 +133,7 @@ CASE(scope_carries_on_after_a_cleanup_jumps_out) {
 static void count_down(void *left) { --*(long *)left; }
 
 CASE(scope_chain_of_a_million_needs_no_stack) {
-  long left = 1000000;
+  long left = shrunk(1000000);
   th_scope *outermost = open_scope(0);
   for (long depth = left; depth > 0; depth--)
     CHECK_OK(th_scope_defer(open_scope(0), count_down, &left));
@@ -207,7 +207,7 @@ static void step(uint64_t *seed, int now) {
 }
 
 CASE(scope_follows_its_model) {
-  for (uint64_t run = 0; run < 200; run++) {
+  for (uint64_t run = 0; run < (uint64_t)shrunk(200); run++) {
     uint64_t seed = run;
     scope_count = 1, item_count = 0, checked = ran_end = ran;
     scopes[0].handle = open_scope(0), scopes[0].parent = -1;

@@ -113,7 +113,7 @@ static void run_randomly(th_scratch *scratch, uint64_t seed, size_t *estimate) {
 }
 
 CASE(scratch_follows_its_model) {
-  for (uint64_t seed = 0; seed < 300; seed++) {
+  for (uint64_t seed = 0; seed < (uint64_t)shrunk(300); seed++) {
     size_t estimate = 0;
     th_scratch *learning = new_scratch(seed * 100);
     run_randomly(learning, seed, &estimate);

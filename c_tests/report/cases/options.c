@@ -13,6 +13,7 @@ CASE(options_take_effect_when_set_by_name) {
   CHECK_TEXT(option("THALLOC_LIMIT"), "524288");
   CHECK(!th_alloc(MIB));
   CHECK_OK(th_option_set("THALLOC_LIMIT", "0"));
+  CHECK_OK(th_option_set("cache", "64M"));
   th_free(th_alloc(MIB));
   CHECK_AT_LEAST(th_cached_bytes(), MIB);
   CHECK_OK(th_option_set("Cache", "0"));

@@ -83,7 +83,7 @@ CASE(recording_and_checking_survive_forks_among_busy_threads) {
   CHECK_OK(th_option_set("quarantine", "1M"));
   CHECK_OK(th_option_set("debug", "1"));
   for (int i = 0; i < 2; i++) CHECK(!pthread_create(&threads[i], NULL, keep_busy, NULL));
-  for (int i = 0; i < 30; i++) CHECK_EQ(wait_for(start_child(allocate_in_child)), 0);
+  for (int i = 0; i < shrunk(30); i++) CHECK_EQ(wait_for(start_child(allocate_in_child)), 0);
   is_done = true;
   for (int i = 0; i < 2; i++) pthread_join(threads[i], NULL);
   CHECK_EQ(occurrences(captured_stderr(), "a block of"), 0);

@@ -5,12 +5,14 @@
 static void do_nothing(void *unused) { (void)unused; }
 
 CASE(stats_follow_the_heap) {
+  WITH_ENV("THALLOC_CACHE=64M");
   void *first = th_alloc(8 * MIB), *small = th_alloc(100);
+  size_t large = th_usable_size(first);
   th_free(first);
   th_free(th_alloc(8 * MIB));
   th_stats stats = heap_stats();
   CHECK_EQ(stats.live_bytes, th_usable_size(small));
-  CHECK_BETWEEN(stats.peak_bytes, 8 * MIB + 100, 8 * MIB + 16 * KIB);
+  CHECK_BETWEEN(stats.peak_bytes, large + 100, large + 16 * KIB);
   CHECK_EQ(stats.cached_bytes, th_cached_bytes());
   CHECK_AT_LEAST(stats.cached_bytes, 8 * MIB);
   CHECK_EQ(stats.reserved_bytes, stats.live_bytes + stats.cached_bytes);
@@ -28,6 +30,7 @@ static void *make_tensors(void *unused) {
 }
 
 CASE(stats_keep_the_counts_of_ended_threads) {
+  WITH_ENV("THALLOC_CACHE=64M");
   run_threads(4, make_tensors, NULL);
   th_stats stats = heap_stats();
   CHECK_EQ(stats.allocations, 4 * 1000 * 5);
@@ -119,7 +122,8 @@ CASE(stats_struct_carries_its_size) {
 
 CASE(stats_as_text_fill_a_buffer_as_snprintf_does) {
   char text[4096], few[9] = "xxxxxxxx";
-  CHECK(th_alloc(3 * MIB));
+  CHECK(th_alloc(1));
+  THHeapUpdate(3 * MIB); /* which no malloc rounds up */
   size_t length = th_stats_text(text, sizeof text);
   CHECK_EQ(length, strlen(text));
   CHECK_CONTAINS(text, "3.0 MiB");
