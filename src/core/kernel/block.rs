@@ -9,6 +9,11 @@ use std::mem::MaybeUninit;
 /// Bytes in a cache line.
 pub const LINE: usize = 64;
 
+/// Whether lines this many bytes apart fall into only a few of a cache's sets.
+pub fn crowds_cache(stride: isize) -> bool {
+    stride % 1024 == 0
+}
+
 /// A dimension that both sides share, with their strides in bytes.
 #[derive(Clone, Copy)]
 pub struct Dim {

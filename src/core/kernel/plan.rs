@@ -1,8 +1,8 @@
 //! Orders the loops of a copy and cuts it into tiles that use whole cache lines on both sides.
 
-use super::block::{Block, Dim, LINE, Mover, Place, walk};
+use super::block::{Block, Buffer, Dim, LINE, Mover, Place, crowds_cache, walk};
 use super::list::{List, sort_by_key};
-use super::{grouped, listed, stream};
+use super::{grouped, listed, portable, stream};
 
 /// Up to this many elements, planning costs more than it saves.
 pub const TINY: usize = 64;
@@ -115,10 +115,29 @@ unsafe fn run_reordered(mover: &Mover, start: Place, given: &[Dim]) -> bool {
     if is_transpose && target_bytes >= mover.path.stream_threshold && stream::suits(mover, inner) {
         walk(start, far, &mut |at| stream::transpose(mover, &plane(at), |edge| tiles.run(edge)));
         stream::finish();
+    } else if is_transpose && crowds_cache(inner.from) && crowds_cache(outer.to) {
+        walk(start, far, &mut |at| transpose_buffered(mover, &plane(at)));
     } else {
         walk(start, far, &mut |at| tiles.run(&plane(at)));
     }
     true
+}
+
+/// Where the lines of both sides evict each other, a buffer lets each be used in one go.
+///
+/// # Safety
+/// As [`run`], and the plane has packed target rows that do not overlap.
+#[inline(never)]
+unsafe fn transpose_buffered(mover: &Mover, plane: &Block) {
+    const ROW_BYTES: usize = 4 * LINE;
+    const ROWS: usize = 32;
+    let width = mover.to_width;
+    let mut buffer = Buffer::<{ ROWS * ROW_BYTES }>::new();
+    let buffer = buffer.start();
+    for tile in plane.tiles(ROW_BYTES / width, ROWS) {
+        mover.run(&tile.writing(buffer, width));
+        portable::copy_rows(&tile.reading(buffer, width), tile.inner.size * width);
+    }
 }
 
 /// How far a step moves in the source. A broadcast gains nothing from being an inner loop.

@@ -1,7 +1,7 @@
 //! Copies that wait on memory. Tiles defeat the processor's prefetchers, so the next is asked for by
 //! hand, and the largest targets are written without being read first.
 
-use super::block::{Block, Buffer, Dim, LINE, Mover, Place};
+use super::block::{Block, Buffer, Dim, LINE, Mover, Place, crowds_cache};
 use super::path::Path;
 
 const BUFFER_BYTES: usize = 12 << 10;
@@ -81,16 +81,20 @@ pub unsafe fn transpose(mover: &Mover, plane: &Block, edge: impl Fn(&Block)) {
     let regular = plane.outer.to % LINE as isize == 0 && plane.at.to.addr().is_multiple_of(width);
     let (first, spare) =
         if regular { (to_boundary(plane.at.to) / width, 0) } else { (0, LINE / width) };
-    // Fewer lines make the writes too scattered, and more the reads.
-    let lines = if regular { width.min(2) } else { width.clamp(2, 4) };
+    // Fewer lines make the writes too scattered, and more the reads. Crowded writes cost the most.
+    let (lines, tiles_ahead) = match regular {
+        true if width >= 4 && crowds_cache(plane.outer.to) => (4, 1),
+        true => (width.min(2), 2),
+        false => (width.clamp(2, 4), 2),
+    };
     let columns = lines * LINE / width;
-    let rows = (LINE / mover.from_width).clamp(16, if regular { 64 } else { 32 });
+    let rows = (LINE / mover.from_width).clamp(16, if regular && lines < 4 { 64 } else { 32 });
     debug_assert!((columns + spare) * width * rows <= BUFFER_BYTES);
 
     let streamed = (plane.inner.size - first - spare) / columns * columns;
     let middle = plane.part(first, streamed, 0, usize::MAX);
     let widened = |tile| Block { inner: Dim { size: columns + spare, ..plane.inner }, ..tile };
-    let mut ahead = middle.tiles(columns, rows).map(widened).skip(2);
+    let mut ahead = middle.tiles(columns, rows).map(widened).skip(tiles_ahead);
     let mut buffer = Buffer::<BUFFER_BYTES>::new();
     let buffer = buffer.start();
     for tile in middle.tiles(columns, rows).map(widened) {

@@ -137,6 +137,35 @@ fn streamed_transposes_at_any_alignment() {
 }
 
 #[test]
+fn transposes_whose_rows_are_a_power_of_two_apart() {
+    let rng = &mut Rng::with_seed(14);
+    for _ in 0..60 {
+        let (to_type, from_type) = any_pair(rng);
+        let (rows, columns) = (rng.i64(16..100), rng.i64(16..=2048 / to_type.size() as i64));
+        let (mut to, mut from) =
+            (View::packed(to_type, &[rows, columns]), View::packed(from_type, &[columns, rows]));
+        to.strides[0] = 2048 / to_type.size() as i64;
+        from.strides[0] = 1024 / from_type.size() as i64;
+        check(rng, &to, &from.permuted(&[1, 0]));
+    }
+}
+
+#[test]
+fn a_lone_nan_in_any_place() {
+    let rng = &mut Rng::with_seed(15);
+    for (to, from) in [(Float, Half), (Half, Float)] {
+        let (to, from) = (View::packed(to, &[75]), View::packed(from, &[75]));
+        for at in 0..75 {
+            let mut bytes = vec![0x3c; from.end()];
+            bytes[at * from.dtype.size()..][..from.dtype.size()].fill(0xff);
+            let mut source = Region::new(rng, bytes.len(), Byte);
+            source.set(&bytes);
+            check_in(&mut Region::new(rng, to.end(), Byte), Some(&source), &to, &from);
+        }
+    }
+}
+
+#[test]
 fn streamed_arrays_at_any_alignment_and_overlap() {
     let rng = &mut Rng::with_seed(12);
     for _ in 0..500 {

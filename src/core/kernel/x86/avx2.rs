@@ -41,35 +41,53 @@ fn plain_nans(floats: __m256) -> __m256 {
     _mm256_or_ps(_mm256_andnot_ps(is_nan, floats), _mm256_and_ps(is_nan, nan))
 }
 
-/// Converts with a function that takes eight elements, of `TO` and `FROM` bytes.
+/// Converts through floats, eight at a time, between elements of `TO` and `FROM` bytes.
 ///
 /// # Safety
-/// As [`crate::kernel::convert::Convert`].
+/// As [`crate::kernel::convert::Convert`], and the processor has AVX2.
 #[inline(always)]
 unsafe fn by_eights<const TO: usize, const FROM: usize>(
     to: *mut u8,
     from: *const u8,
     count: usize,
-    eight: impl Fn(*mut u8, *const u8),
+    load: impl Fn(*const u8) -> __m256,
+    store: impl Fn(*mut u8, __m256),
 ) {
     if count < 8 {
         let (mut padded, mut converted) = ([0u8; 32], Buffer::<32>::new());
         padded.as_mut_ptr().copy_from_nonoverlapping(from, count * FROM);
-        eight(converted.start(), padded.as_ptr());
+        store(converted.start(), plain_nans(load(padded.as_ptr())));
         return to.copy_from_nonoverlapping(converted.start(), count * TO);
     }
-    for index in 0..count / 8 {
-        eight(to.add(index * 8 * TO), from.add(index * 8 * FROM));
+    let load = |index: usize| load(from.add(index * FROM));
+    let store = |index: usize, floats| store(to.add(index * TO), floats);
+    // NaNs are rare, so one test for four vectors is cheaper than mending each.
+    for first in (0..count / 32).map(|group| group * 32) {
+        let mut four = [load(first), load(first + 8), load(first + 16), load(first + 24)];
+        let nans = _mm256_or_ps(
+            _mm256_cmp_ps::<_CMP_UNORD_Q>(four[0], four[1]),
+            _mm256_cmp_ps::<_CMP_UNORD_Q>(four[2], four[3]),
+        );
+        if _mm256_movemask_ps(nans) != 0 {
+            for floats in &mut four {
+                *floats = plain_nans(*floats);
+            }
+        }
+        for (index, floats) in four.into_iter().enumerate() {
+            store(first + 8 * index, floats);
+        }
     }
-    eight(to.add((count - 8) * TO), from.add((count - 8) * FROM));
+    for first in (count / 32 * 32..count).step_by(8).map(|first| first.min(count - 8)) {
+        store(first, plain_nans(load(first)));
+    }
 }
 
 /// # Safety
 /// As [`crate::kernel::convert::Convert`].
 #[target_feature(enable = "avx2,f16c")]
 unsafe fn to_half(to: *mut u8, from: *const u8, count: usize) {
-    by_eights::<2, 4>(to, from, count, |to, from| {
-        let floats = plain_nans(_mm256_loadu_ps(from.cast()));
+    let load = |from: *const u8| _mm256_loadu_ps(from.cast());
+    by_eights::<2, 4>(to, from, count, load, |to, floats| {
         _mm_storeu_si128(to.cast(), _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(floats));
     });
 }
@@ -78,9 +96,8 @@ unsafe fn to_half(to: *mut u8, from: *const u8, count: usize) {
 /// As [`crate::kernel::convert::Convert`].
 #[target_feature(enable = "avx2,f16c")]
 unsafe fn from_half(to: *mut u8, from: *const u8, count: usize) {
-    by_eights::<4, 2>(to, from, count, |to, from| {
-        _mm256_storeu_ps(to.cast(), plain_nans(_mm256_cvtph_ps(_mm_loadu_si128(from.cast()))));
-    });
+    let load = |from: *const u8| _mm256_cvtph_ps(_mm_loadu_si128(from.cast()));
+    by_eights::<4, 2>(to, from, count, load, |to, floats| _mm256_storeu_ps(to.cast(), floats));
 }
 
 /// # Safety

@@ -3,7 +3,7 @@
 //! Each 16-byte lane transposes a square of its own. The lanes of a vector are loaded from squares
 //! that are neighbours in the target, so nothing has to cross lanes and whole vectors are stored.
 
-use crate::kernel::block::{Block, Place};
+use crate::kernel::block::{Block, Dim, Place};
 use std::arch::x86_64::*;
 
 pub const LANE: usize = 16;
@@ -97,11 +97,19 @@ unsafe fn squares<V: Lanes, const WIDTH: usize, const SIDE: usize>(
 pub unsafe fn whole<V: Lanes, const WIDTH: usize, const SIDE: usize>(block: &Block) {
     let Block { at, inner, outer } = *block;
     let columns = size_of::<V>() / WIDTH;
-    for row in 0..outer.size.div_ceil(SIDE) {
-        let start = at.step(outer, (row * SIDE).min(outer.size - SIDE));
-        for column in 0..inner.size.div_ceil(columns) {
-            let at = start.step(inner, (column * columns).min(inner.size - columns));
-            squares::<V, WIDTH, SIDE>(at, outer.to, inner.from);
+    // Lines that lie far apart compete for the same few cache ways, so each is finished at once.
+    let (mut slow, mut fast) = ((outer, SIDE), (inner, columns));
+    if inner.from.unsigned_abs() > outer.to.unsigned_abs() {
+        (slow, fast) = (fast, slow);
+    }
+    let step = |at: Place, (dim, length): (Dim, usize), index: usize| {
+        at.step(dim, (index * length).min(dim.size - length))
+    };
+    let fast_steps = fast.0.size.div_ceil(fast.1);
+    for index in 0..slow.0.size.div_ceil(slow.1) {
+        let start = step(at, slow, index);
+        for index in 0..fast_steps {
+            squares::<V, WIDTH, SIDE>(step(start, fast, index), outer.to, inner.from);
         }
     }
 }
