@@ -17,7 +17,15 @@ from pathlib import Path
 
 import chart
 import tables
-from contenders import HERE, JOB, BenchError, Contender, allocation_contenders, copy_contender
+from contenders import (
+    HERE,
+    JOB,
+    BenchError,
+    Contender,
+    Sample,
+    allocation_contenders,
+    copy_contender,
+)
 from copies import COPIES
 from results import FORMAT, Cell, Results, Row
 
@@ -50,6 +58,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--only", metavar="A,B", default="*", help="workloads to run; * is a wildcard")
     add("--peers", metavar="A,B", default="*", help="peers to run; * is a wildcard")
     add("--runs", type=positive, default=5, help="runs of each, for the median (5)")
+    add("--warm-up", action="store_true", help="put an untimed run before each timed one")
     add("--seed", type=positive, default=1, help="for the random workloads and the jobs (1)")
     add("--traces", metavar="DIR", type=existing, default=HERE / "traces", help="*.trace.xz files")
     add("--mimalloc", metavar="LIB", type=existing, help="use this build in place of Debian's")
@@ -81,8 +90,13 @@ def describe_machine() -> str:
     )
 
 
-def measure_row(workload: str, contenders: list[Contender], runs: int, seed: int) -> Row:
-    rounds = [{c.name: c.measure(workload, seed) for c in contenders} for _ in range(runs)]
+def measure_row(workload: str, contenders: list[Contender], args: argparse.Namespace) -> Row:
+    def sample(contender: Contender) -> Sample:
+        if args.warm_up:
+            contender.measure(workload, args.seed)
+        return contender.measure(workload, args.seed)
+
+    rounds = [{c.name: sample(c) for c in contenders} for _ in range(args.runs)]
     answers = {(name, sample.result) for samples in rounds for name, sample in samples.items()}
     if len({result for _, result in answers}) > 1:
         raise BenchError(f"{workload} gave different results: {sorted(answers)}")
@@ -126,7 +140,7 @@ def measure(args: argparse.Namespace, folder: Path) -> Results:
             (folder / name).write_bytes(lzma.decompress(traces[name].read_bytes()))
             workload = str(folder / name)
         able = [contender for contender in contenders if contender.runs(name)]
-        rows[name] = measure_row(workload, able, args.runs, args.seed)
+        rows[name] = measure_row(workload, able, args)
     return Results(format=FORMAT, machine=describe_machine(), versions=versions, rows=rows)
 
 

@@ -25,6 +25,8 @@ class Sample(NamedTuple):
 
 def output_of(command: list[str], preload: str = "", seed: int = 1) -> str:
     env = {**os.environ, "LD_PRELOAD": preload, "BENCH_SEED": str(seed)}
+    # OpenBLAS's threads and TH's spin against each other, which can take nine tenths of a job.
+    env.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         done = subprocess.run(command, env=env, text=True, capture_output=True, check=False)
     except OSError as error:
