@@ -58,17 +58,6 @@ fn element([name, real, ..]: [&'static str; 4]) -> Element {
 
 fn rust_type(c_type: &str) -> &str {
     match c_type {
-        "void" => "c_void",
-        "char" => "c_char",
-        "unsigned char" => "u8",
-        "short" => "i16",
-        "unsigned short" => "u16",
-        "int" => "i32",
-        "long" => "i64",
-        "float" => "f32",
-        "double" => "f64",
-        "ptrdiff_t" => "isize",
-        "size_t" => "usize",
         "THHalf" => "Half",
         "THDescBuff" => "Description",
         "THAllocator" => "Allocator",

@@ -66,7 +66,7 @@ impl<'a> Table<'a> {
         Table { elements, sections }
     }
 
-    /// The Rust source of every export. `rust_type` translates a C type that is not a pointer.
+    /// The Rust source of every export. `rust_type` translates the library's own types.
     pub fn exports(&self, rust_type: fn(&str) -> &str) -> String {
         let mut source = String::new();
         for section in &self.sections {
@@ -181,8 +181,26 @@ fn translate_type(c_type: &str, rust_type: fn(&str) -> &str) -> String {
     let Some(target) = c_type.trim().strip_suffix('*') else {
         let is_qualifier = |word: &&str| ["const", "volatile", "struct"].contains(word);
         let words = c_type.split_whitespace().filter(|word| !is_qualifier(word));
-        return rust_type(&words.collect::<Vec<_>>().join(" ")).into();
+        let name = words.collect::<Vec<_>>().join(" ");
+        return standard_type(&name).unwrap_or_else(|| rust_type(&name)).into();
     };
     let is_const = target.starts_with("const ") && !target.contains('*');
     format!("*{} {}", if is_const { "const" } else { "mut" }, translate_type(target, rust_type))
+}
+
+fn standard_type(c_type: &str) -> Option<&'static str> {
+    Some(match c_type {
+        "void" => "c_void",
+        "char" => "c_char",
+        "unsigned char" => "u8",
+        "short" => "i16",
+        "unsigned short" => "u16",
+        "int" => "i32",
+        "long" => "i64",
+        "float" => "f32",
+        "double" => "f64",
+        "ptrdiff_t" => "isize",
+        "size_t" => "usize",
+        _ => return None,
+    })
 }

@@ -68,16 +68,7 @@ fn element([name, real, _]: [&'static str; 3]) -> Element {
 
 fn rust_type(c_type: &str) -> &str {
     match c_type {
-        "void" => "c_void",
-        "char" => "c_char",
-        "unsigned char" => "u8",
-        "short" => "i16",
-        "int" | "cudaError_t" => "i32",
-        "long" => "i64",
-        "float" => "f32",
-        "double" => "f64",
-        "ptrdiff_t" => "isize",
-        "size_t" => "usize",
+        "cudaError_t" => "i32",
         "half" => "Half",
         "cudaStream_t" => "Pointer",
         "THDescBuff" => "Description",
