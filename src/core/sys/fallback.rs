@@ -71,7 +71,7 @@ unsafe impl GlobalAlloc for Allocator {
         if !resized.is_null() {
             return resized;
         }
-        let new = take_spare(Layout::from_size_align_unchecked(bytes, layout.align()));
+        let new = self.alloc(Layout::from_size_align_unchecked(bytes, layout.align()));
         if !new.is_null() {
             new.copy_from_nonoverlapping(old, layout.size().min(bytes));
             self.dealloc(old, layout);
