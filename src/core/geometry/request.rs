@@ -133,6 +133,8 @@ pub fn infer_size(sizes: &[i64], elements: i64) -> Result<i64> {
             Ok(elements / product)
         }
         Some(_) if unknown == 0 && count(sizes) == Ok(elements) => Ok(0),
+        // The sizes before a zero may overflow.
+        None if elements == 0 && sizes.iter().min() == Some(&0) => Ok(0),
         _ => {
             let sizes = Sizes(sizes);
             let error = crate::error!(

@@ -286,3 +286,11 @@ fn an_unknown_size_is_the_one_that_gives_the_count() {
         expected.is_some()
     });
 }
+
+#[test]
+fn a_zero_size_holds_no_elements_wherever_it_stands() {
+    assert_eq!(infer_size(&[0, 5, i64::MAX], 0), Ok(0));
+    assert_eq!(infer_size(&[5, i64::MAX, 0], 0), Ok(0));
+    assert!(infer_size(&[5, i64::MAX, 0], 1).is_err());
+    assert!(infer_size(&[5, i64::MAX, 0, -1], 0).is_err());
+}
