@@ -17,8 +17,6 @@ const FRONTIER: usize = BINS - 1;
 pub const QUICK_SEARCH: usize = 32;
 /// The same, when the alternative is a call to the device.
 pub const LONG_SEARCH: usize = 1024;
-/// How many free blocks are looked at for a neighbour of the request's size.
-const LIKE_SEARCH: usize = 8;
 
 /// Free blocks are in eight bins for each power of two.
 pub struct Bins {
@@ -86,18 +84,6 @@ impl Bins {
         search(bin).or_else(|| search(self.next_in_use(bin)?))
     }
 
-    /// Of the few smallest free blocks of at least `bytes`, one that lies beside a live block of just
-    /// that size, and whether that is above it.
-    pub fn beside_its_like(&self, blocks: &Blocks, bytes: usize) -> Option<(Id, bool)> {
-        let is_like = |id| blocks.is(id, State::Live) && blocks[id].bytes == bytes;
-        let bins = std::iter::successors(Some(bin_of(bytes)), |&bin| self.next_in_use(bin));
-        let free = bins.flat_map(|bin| self.list(blocks, bin)).take(QUICK_SEARCH);
-        free.filter(|&id| blocks[id].bytes >= bytes).take(LIKE_SEARCH).find_map(|id| {
-            let is_below = is_like(blocks[id].before);
-            (is_below || is_like(blocks[id].after)).then_some((id, !is_below))
-        })
-    }
-
     #[inline]
     fn next_in_use(&self, bin: usize) -> Option<usize> {
         let above = self.in_use[bin / 64] & (!1 << (bin % 64));
@@ -128,7 +114,9 @@ impl Bins {
 
     /// The free blocks from about `bytes` up, roughly by size.
     pub fn ascending(&self, blocks: &Blocks, bytes: usize) -> impl Iterator<Item = Id> {
-        self.in_use_from(bytes).flat_map(|bin| self.list(blocks, bin))
+        let lowest = bin_of(bytes).max(SMALLEST);
+        let bins = std::iter::successors(Some(lowest), |&bin| self.next_in_use(bin));
+        bins.flat_map(|bin| self.list(blocks, bin))
     }
 
     /// The same blocks, largest first.

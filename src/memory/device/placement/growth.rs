@@ -20,9 +20,11 @@ const SLACK_PER_MILLE: usize = 19;
 const OVERSHOOT: usize = 62 * MIB;
 /// Large chunks take fewer calls, but one live byte keeps a whole chunk from other uses. So they
 /// are larger than usual only in a large range, or where the blocks are few and large.
-const USUAL_CHUNK: usize = 26 * MIB;
+const USUAL_CHUNK: usize = 24 * MIB;
 const LARGEST_CHUNK: usize = 256 * MIB;
-const CHUNKS_IN_A_RANGE: usize = 200;
+const CHUNKS_IN_A_RANGE: usize = 150;
+/// They are smaller on a small device or under a low limit, where what they strand would be missed.
+const CHUNKS_IN_A_DEVICE: usize = 384;
 
 impl Pool {
     /// The peak of live bytes once `request` is met.
@@ -104,7 +106,7 @@ impl Pool {
         self.check_limit(backend, bytes)?;
         let mean_block = (self.allocated.now + request.bytes) / (self.live.count + 1);
         let chunk = (request.bytes / 8).min(mean_block).max(own / CHUNKS_IN_A_RANGE);
-        let chunk = chunk.clamp(USUAL_CHUNK, LARGEST_CHUNK).min(most / 256).max(page);
+        let chunk = chunk.clamp(USUAL_CHUNK, LARGEST_CHUNK).min(most / CHUNKS_IN_A_DEVICE).max(page);
         let filled = self.fill(mapper, gap, bytes, ((bytes + chunk / 2) / chunk).max(1));
         filled.and(self.destroy_spare(backend)).map(|()| None)
     }

@@ -11,6 +11,7 @@ mod blocks;
 mod freeing;
 mod growth;
 mod live;
+mod loose_fit;
 mod ordering;
 mod pool;
 mod reclaim;

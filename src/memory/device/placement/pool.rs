@@ -5,7 +5,7 @@ use super::blocks::{Blocks, Id, NONE, PlacedBlock, State};
 use super::freeing::{Use, Waiting};
 use super::live::LiveBlocks;
 use super::stitching::View;
-use super::{Buffer, Policy, Request, SMALL, Stream};
+use super::{Buffer, Policy, Request, SMALL, Stream, loose_fit};
 use crate::device::range_map::RangeMap;
 use thalloc_base::error::Result;
 use thalloc_base::fail;
@@ -138,25 +138,23 @@ impl Pool {
             return Ok(None);
         }
         if request.mapped && !request.small && self.blocks[id].bytes > request.bytes + SMALL {
-            return self.take_beside_its_like(id, request).map(Some);
+            return self.take_loose_fit(id, request).map(Some);
         }
         self.take_block(id, request).map(Some)
     }
 
-    /// Blocks of one size tend to live equally long, as a model's weights do. Kept together, they
-    /// leave fewer holes, each of which has ends that stitching cannot use.
+    /// Serves a large request that fits no hole closely.
     #[inline(never)]
-    fn take_beside_its_like(&mut self, best: Id, request: &Request) -> Result<usize> {
+    fn take_loose_fit(&mut self, best: Id, request: &Request) -> Result<usize> {
         let bins = &self.arenas[self.blocks[best].arena as usize].bins[0];
-        match bins.beside_its_like(&self.blocks, request.bytes).unwrap_or((best, false)) {
-            (id, false) => self.take_block(id, request),
-            (id, true) => {
-                self.blocks.reserve(2)?;
-                self.reserve_life()?;
-                let top = self.carve(id, self.blocks[id].end() - request.bytes, request.bytes);
-                Ok(self.begin_life(top, request.requested))
-            }
+        let (id, at_top) = loose_fit::choose(bins, &self.blocks, best, request.bytes);
+        if !at_top {
+            return self.take_block(id, request);
         }
+        self.blocks.reserve(2)?;
+        self.reserve_life()?;
+        let top = self.carve(id, self.blocks[id].end() - request.bytes, request.bytes);
+        Ok(self.begin_life(top, request.requested))
     }
 
     /// Serves a request from the start of a free block.

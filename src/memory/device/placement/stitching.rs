@@ -56,17 +56,18 @@ impl Pool {
             return self.join([(*id, all.clone())], bytes);
         }
         // Part of a chunk is of use only at an end, so the ends are the blocks with most of one.
-        let mut take_most = |part: fn(&Range<usize>, &Range<usize>) -> usize| {
-            let at = (0..free.len()).max_by_key(|&at| part(&free[at].1, &free[at].2))?;
-            Some(free.remove(at))
-        };
-        let first = take_most(|all, whole| whole.start - all.start);
-        let last = take_most(|all, whole| all.end - whole.end);
-        let first = first.map(|(id, all, whole)| (id, all.start..whole.end));
-        let last = last.map(|(id, all, whole)| (id, whole.start..all.end));
+        // One block may be both.
+        let first = free.iter().max_by_key(|(_, all, whole)| whole.start - all.start);
+        let last = free.iter().max_by_key(|(_, all, whole)| all.end - whole.end);
+        let ends = [first, last].map(|end| end.map(|(id, ..)| *id));
+        let first = first.map(|(id, all, whole)| (*id, all.start..whole.end));
+        let last = last.map(|(id, all, whole)| {
+            (*id, if ends[0] == ends[1] { whole.end } else { whole.start }..all.end)
+        });
         let mut lacking =
             first.iter().chain(&last).fold(bytes, |n, it| n.saturating_sub(it.1.len()));
-        let between = free.iter().map_while(|&(id, _, ref whole)| {
+        let between = free.iter().filter(|(id, ..)| !ends.contains(&Some(*id)));
+        let between = between.map_while(|&(id, _, ref whole)| {
             let wanted =
                 whole.start..whole.end.min(whole.start + (lacking > 0).then_some(lacking)?);
             let end = self.chunks_under(id, &wanted).last().map_or(wanted.end, Chunk::end);
@@ -128,7 +129,8 @@ impl Pool {
         self.reserve_life()?;
         sys::reserve(&mut self.view_mut(id).pieces, pieces.len())?;
         let address = self.segment_of(id).buffer.address + (pieces[0].1.start - chunks[0].address);
-        for (free, span) in pieces {
+        // From the last: carving leaves a block's id with its lower part, which may be the first piece.
+        for (free, span) in pieces.into_iter().rev() {
             let piece = self.carve(free, span.start, span.len());
             self.blocks[piece].state = State::Piece;
             self.view_mut(id).pieces.push(piece);
