@@ -109,6 +109,32 @@ def decode(out: Recorder, model: random.Random, steps: list[float]) -> None:
         out.free(*cache)
 
 
+def chat(out: Recorder, model: random.Random, steps: list[float]) -> None:
+    """Like `decode`, with a cache of long prompts and large batches, in as few as two layers."""
+    width, depth = model.choice([768, 1024, 2048, 4096]), model.choice([2, 4, 6, 8, 12, 24])
+    batch, together = model.choice([8, 16, 32, 64]), model.choice([1, 2])
+    tokens, row = model.randrange(50, 300), batch * width
+    for size in [16000, *[3 * width // 2, width // 2, 2 * width, 2 * width] * depth]:
+        out.new(size * width)
+    for share in steps[: model.choice([1, 2, 4])] if len(set(steps)) > 1 else steps:
+        out.lines.append("# step")
+        prompt, cache = int(20 + 580 * share), []
+        for _ in range(depth):
+            before, key, value, after = (out.new(row * prompt) for _ in range(4))
+            out.free(before, after)
+            cache += [key, value]
+        for length in range(prompt + 1, prompt + tokens):
+            value, scores = out.new(row), row * length // 64
+            for index in range(0, len(cache), together):
+                value = out.chain(value, 3 * row)
+                grown = [out.new(row * length) for _ in range(together)]
+                out.free(*cache[index : index + together])
+                cache[index : index + together] = grown
+                value = out.chain(value, scores, scores, row)
+            out.free(out.chain(value, batch * 64000))
+        out.free(*cache)
+
+
 def scatter(out: Recorder, model: random.Random, steps: list[float]) -> None:
     """Random sizes with random lifetimes, in the same order in each step."""
     count, most_live = model.choice([60, 150, 400]), model.choice([10, 30, 80])
@@ -129,6 +155,7 @@ KINDS: dict[str, Callable[[Recorder, random.Random, list[float]], None]] = {
     "train": train,
     "vision": vision,
     "decode": decode,
+    "chat": chat,
     "scatter": scatter,
 }
 

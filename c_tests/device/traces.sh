@@ -48,6 +48,12 @@ few_large_blocks_take_few_calls() {
   meets_targets "$scratch/trace" 810 18600
 }
 
+# The decode trace with eight times the batch and the weights, where two blocks pass the cache's slack.
+large_cache_meets_targets() {
+  xz -dc "$traces/decode.trace.xz" | awk '$1 == "a" { printf "a %d %.0f\n", $2, 8 * $3 } $1 == "f"' >"$scratch/trace"
+  meets_targets "$scratch/trace" 5100 16800
+}
+
 peak_is_unrounded() {
   (($(printf 'a 0 1\na 1 1000\nf 0\na 2 3\n' | replay - | field peak_requested) == 1003))
 }
@@ -72,6 +78,8 @@ check trace_made_up_vision made_up_meets_targets vision 1 1130 10500
 check trace_made_up_decode made_up_meets_targets decode 5 400 2600
 check trace_made_up_loop made_up_meets_targets train 1 1060 11100 --fixed --steps 8
 check trace_made_up_survivors made_up_meets_targets train 8 1500 20000 --steps 10
+check trace_made_up_temporaries made_up_meets_targets train 163 1500 34800 --fixed
+check trace_large_cache large_cache_meets_targets
 check trace_few_large_blocks few_large_blocks_take_few_calls
 for kind in train vision decode; do
   check "trace_fixed_${kind}_stops_calling" fixed_shapes_stop_calling $kind 4

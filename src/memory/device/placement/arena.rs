@@ -4,6 +4,7 @@ use super::bins::{Bins, GAPS};
 use super::blocks::{Id, NONE};
 use super::ordering::Order;
 use super::pool::Pool;
+use super::ring::Ring;
 use super::{Backend, Request, Stream};
 use thalloc_base::error::Result;
 use thalloc_base::sys;
@@ -27,6 +28,7 @@ pub struct Arena {
     pub reserved: [usize; 2],
     /// Likewise two.
     pub bins: [Bins; 2],
+    pub ring: Ring,
 }
 
 impl Arena {
@@ -67,8 +69,9 @@ impl Pool {
         sys::reserve(&mut self.arenas, 1)?;
         let (mut order, bins, views) = (Order::NEW, [Bins::EMPTY; 2], Vec::new());
         order.captured = request.is_captured();
+        let (reserved, ring) = ([0; 2], Ring::default());
         let arena =
-            Arena { stream, mapped, segments: 0, views, order, lost: 0, reserved: [0; 2], bins };
+            Arena { stream, mapped, segments: 0, views, order, lost: 0, reserved, bins, ring };
         let is_crowded = self.arenas.len() >= REMEMBERED;
         let vacant = self.arenas_in_turn().find(|&index| {
             let Arena { segments, views, order, lost, .. } = &self.arenas[index];

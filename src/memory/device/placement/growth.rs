@@ -7,6 +7,8 @@ use super::blocks::{Id, State};
 use super::ordering::Caller;
 use super::pool::{Chunk, Pool};
 use super::reclaim::Reclaim;
+use super::ring::Ring;
+use super::stitching::Stitch;
 use super::{Backend, Buffer, Fence, Mapper, Request, Retention};
 use thalloc_base::error::{Error, Result};
 use thalloc_base::{fail, sys};
@@ -26,6 +28,13 @@ const CHUNKS_IN_A_RANGE: usize = 150;
 /// They are smaller on a small device or under a low limit, where what they strand would be missed.
 const CHUNKS_IN_A_DEVICE: usize = 384;
 
+/// Where the next member of a ring goes.
+enum Turn {
+    Next(Id),
+    Grow,
+    Wrap(Stitch),
+}
+
 impl Pool {
     /// The peak of live bytes once `request` is met.
     fn peak_with(&self, request: &Request) -> usize {
@@ -37,6 +46,29 @@ impl Pool {
         (peak + peak / 1000 * SLACK_PER_MILLE + slack + self.allowance).min(backend.limit())
     }
 
+    /// `None` if the request is to be placed like any other.
+    fn plan_turn(
+        &self,
+        backend: &dyn Backend,
+        arena: usize,
+        request: &Request,
+    ) -> Result<Option<Turn>> {
+        let Some(head) = self.ring_head(arena, request.bytes) else { return Ok(None) };
+        if self.has_room(head, request.bytes) {
+            return Ok(Some(Turn::Next(head)));
+        }
+        // A ring can grow only at its end, so it does that before it is full. Each step takes a new
+        // view, so they are large.
+        let ceiling = self.mapped_budget(backend, request, OVERSHOOT);
+        let step = ceiling.saturating_sub(self.peak_with(request)) / 8 * 5;
+        let step = step.max(mapper_of(backend)?.page_bytes());
+        if self.ends_range(head) && self.reserved.now + step <= ceiling {
+            return Ok(Some(Turn::Grow));
+        }
+        let wrap = self.plan_wrap(head, request.bytes)?;
+        Ok((wrap.short == 0).then_some(Turn::Wrap(wrap)))
+    }
+
     /// Serves a request in any way that needs no call to the device.
     pub fn reuse(
         &mut self,
@@ -45,7 +77,27 @@ impl Pool {
         request: &Request,
         is_full: bool,
     ) -> Result<Option<usize>> {
-        let found = self.take(arena, request, if is_full { usize::MAX } else { LONG_SEARCH })?;
+        if is_full {
+            self.arenas[arena].ring = Ring::default();
+        }
+        let found = match self.plan_turn(backend, arena, request)? {
+            Some(Turn::Next(head)) => Some(self.take_block(head, request)?),
+            Some(Turn::Grow) => None,
+            Some(Turn::Wrap(wrap)) => self.take_stitched(arena, request, wrap)?,
+            None => self.reuse_anywhere(backend, arena, request, is_full)?,
+        };
+        Ok(found.inspect(|&address| self.arenas[arena].ring.advance(request.bytes, address)))
+    }
+
+    fn reuse_anywhere(
+        &mut self,
+        backend: &dyn Backend,
+        arena: usize,
+        request: &Request,
+        is_full: bool,
+    ) -> Result<Option<usize>> {
+        let most = if is_full { usize::MAX } else { LONG_SEARCH };
+        let found = self.take_best_fit(arena, request, most)?;
         let Some(mapper) = backend.mapper().filter(|_| found.is_none() && request.mapped) else {
             return Ok(found);
         };
@@ -53,8 +105,9 @@ impl Pool {
         if !is_full && self.reserved.now + needed <= self.mapped_budget(backend, request, 0) {
             return Ok(None);
         }
-        match self.take(arena, &Request { small: !request.small, ..*request }, LONG_SEARCH)? {
-            None => self.take_stitched(arena, request),
+        let other_class = Request { small: !request.small, ..*request };
+        match self.take_best_fit(arena, &other_class, LONG_SEARCH)? {
+            None => self.take_stitched(arena, request, self.plan_stitch(arena, request.bytes)?),
             found => Ok(found),
         }
     }
@@ -79,7 +132,17 @@ impl Pool {
         let mut needed = self.choose_gap(arena, request, page).1;
         let ceiling =
             |pool: &Pool| if is_full { 0 } else { pool.mapped_budget(backend, request, OVERSHOOT) };
-        if self.reserved.now + needed > ceiling(self) {
+        if let Some(turn) = self.plan_turn(backend, arena, request)? {
+            if let Turn::Wrap(wrap) = turn {
+                return self.add_view(
+                    backend,
+                    arena,
+                    self.widen_wrap(wrap, request.bytes)?,
+                    caller,
+                );
+            }
+            needed = page;
+        } else if self.reserved.now + needed > ceiling(self) {
             let stitch = self.plan_stitch(arena, request.bytes)?;
             if stitch.short == 0 {
                 return self.add_view(backend, arena, stitch, caller);
@@ -106,7 +169,8 @@ impl Pool {
         self.check_limit(backend, bytes)?;
         let mean_block = (self.allocated.now + request.bytes) / (self.live.count + 1);
         let chunk = (request.bytes / 8).min(mean_block).max(own / CHUNKS_IN_A_RANGE);
-        let chunk = chunk.clamp(USUAL_CHUNK, LARGEST_CHUNK).min(most / CHUNKS_IN_A_DEVICE).max(page);
+        let chunk =
+            chunk.clamp(USUAL_CHUNK, LARGEST_CHUNK).min(most / CHUNKS_IN_A_DEVICE).max(page);
         let filled = self.fill(mapper, gap, bytes, ((bytes + chunk / 2) / chunk).max(1));
         filled.and(self.destroy_spare(backend)).map(|()| None)
     }

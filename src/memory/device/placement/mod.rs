@@ -16,6 +16,7 @@ mod ordering;
 mod pool;
 mod reclaim;
 mod report;
+mod ring;
 mod stitching;
 mod unasked;
 mod watch;
@@ -124,7 +125,7 @@ impl<B: Backend> Cache<B> {
         }
         pool.finish_free();
         if let Some(arena) = pool.find_arena(stream, mapped)
-            && let Some(address) = pool.take(arena, &request(), bins::QUICK_SEARCH)?
+            && let Some(address) = pool.take(arena, &request())?
         {
             return Ok(address);
         }

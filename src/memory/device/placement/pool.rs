@@ -1,6 +1,7 @@
 //! The state behind a cache's lock, and the paths that need no driver.
 
 use super::arena::Arena;
+use super::bins::QUICK_SEARCH;
 use super::blocks::{Blocks, Id, NONE, PlacedBlock, State};
 use super::freeing::{Use, Waiting};
 use super::live::LiveBlocks;
@@ -129,9 +130,27 @@ impl Pool {
         }
     }
 
-    /// Takes the best fit, comparing at most `most` blocks of a bin.
+    /// Serves a request from one free block, after a quick search.
     #[inline]
-    pub fn take(&mut self, arena: usize, request: &Request, most: usize) -> Result<Option<usize>> {
+    pub fn take(&mut self, arena: usize, request: &Request) -> Result<Option<usize>> {
+        if request.mapped && !request.small {
+            let ring = &mut self.arenas[arena].ring;
+            if ring.admits(request.bytes) {
+                return self.take_in_ring(arena, request);
+            }
+            ring.pass(request.bytes);
+        }
+        self.take_best_fit(arena, request, QUICK_SEARCH)
+    }
+
+    /// Compares at most `most` blocks of a bin.
+    #[inline]
+    pub fn take_best_fit(
+        &mut self,
+        arena: usize,
+        request: &Request,
+        most: usize,
+    ) -> Result<Option<usize>> {
         let bins = &self.arenas[arena].bins[usize::from(request.small)];
         let Some(id) = bins.best_fit(&self.blocks, request.bytes, most) else { return Ok(None) };
         if !request.mapped && !self.policy.suits(self.blocks[id].bytes, request.bytes) {

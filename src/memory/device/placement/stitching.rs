@@ -24,17 +24,41 @@ const MOST_IDLE_CAPACITIES: usize = 16;
 pub struct View {
     /// In the order that they are mapped here; none if the view cannot be used.
     chunks: Vec<Chunk>,
-    mapped_bytes: usize,
-    /// The blocks that its one block consists of; none while it is idle.
+    mapped: Range<usize>,
+    /// The blocks that its one block consists of, last first; none while it is idle.
     pieces: Vec<Id>,
+}
+
+fn bytes_in(chunks: &[Chunk]) -> usize {
+    chunks.iter().map(|chunk| chunk.bytes).sum()
+}
+
+impl View {
+    /// Unmaps the chunks that lie wholly outside `used`.
+    fn narrow(&mut self, mapper: &dyn Mapper, used: Range<usize>) -> Result<()> {
+        while let Some(first) =
+            self.chunks.first().filter(|first| self.mapped.start + first.bytes <= used.start)
+        {
+            mapper.unmap(self.mapped.start, first.bytes)?;
+            self.mapped.start += self.chunks.remove(0).bytes;
+        }
+        while let Some(last) =
+            self.chunks.last().filter(|last| self.mapped.end - last.bytes >= used.end)
+        {
+            mapper.unmap(self.mapped.end - last.bytes, last.bytes)?;
+            self.mapped.end -= last.bytes;
+            self.chunks.pop();
+        }
+        Ok(())
+    }
 }
 
 /// Parts of free blocks that would lie end to end in a view of `chunks`. Only the first may start
 /// inside a chunk, and only the last may end inside one.
 #[derive(Default)]
 pub struct Stitch {
-    pieces: Vec<(Id, Range<usize>)>,
-    chunks: Vec<Chunk>,
+    pub pieces: Vec<(Id, Range<usize>)>,
+    pub chunks: Vec<Chunk>,
     /// What they lack of the request.
     pub short: usize,
 }
@@ -77,7 +101,7 @@ impl Pool {
         self.join(first.into_iter().chain(between).chain(last), bytes)
     }
 
-    fn chunks_under(&self, id: Id, span: &Range<usize>) -> &[Chunk] {
+    pub fn chunks_under(&self, id: Id, span: &Range<usize>) -> &[Chunk] {
         let chunks = &self.segment_of(id).chunks;
         let from = &chunks[chunks.partition_point(|chunk| chunk.end() <= span.start)..];
         &from[..from.partition_point(|chunk| chunk.address < span.end)]
@@ -94,7 +118,7 @@ impl Pool {
     }
 
     /// The first `bytes` of these parts of free blocks.
-    fn join(
+    pub fn join(
         &self,
         parts: impl IntoIterator<Item = (Id, Range<usize>)>,
         bytes: usize,
@@ -114,21 +138,30 @@ impl Pool {
         Ok(stitch)
     }
 
+    /// An idle view that maps these chunks side by side, and the address at which it does.
+    pub fn view_of(&self, arena: usize, chunks: &[Chunk]) -> Option<(Id, usize)> {
+        self.idle_views(arena).find_map(|(id, view)| {
+            let at = view.chunks.windows(chunks.len()).position(|mapped| mapped == chunks)?;
+            Some((id, view.mapped.start + bytes_in(&view.chunks[..at])))
+        })
+    }
+
     /// Serves a request by stitching, if that needs no new view.
-    pub fn take_stitched(&mut self, arena: usize, request: &Request) -> Result<Option<usize>> {
-        let Stitch { pieces, chunks, short: 0 } = self.plan_stitch(arena, request.bytes)? else {
-            return Ok(None);
-        };
+    pub fn take_stitched(
+        &mut self,
+        arena: usize,
+        request: &Request,
+        stitch: Stitch,
+    ) -> Result<Option<usize>> {
+        let Stitch { pieces, chunks, short: 0 } = stitch else { return Ok(None) };
         if let [(only, _)] = pieces[..] {
             return self.take_block(only, request).map(Some);
         }
-        // A longer view would keep chunks mapped that a trim takes for released.
-        let fits = |(_, view): &(Id, &View)| view.chunks == chunks;
-        let Some((id, _)) = self.idle_views(arena).find(fits) else { return Ok(None) };
+        let Some((id, start)) = self.view_of(arena, &chunks) else { return Ok(None) };
         self.blocks.reserve(2 * pieces.len())?;
         self.reserve_life()?;
         sys::reserve(&mut self.view_mut(id).pieces, pieces.len())?;
-        let address = self.segment_of(id).buffer.address + (pieces[0].1.start - chunks[0].address);
+        let address = start + (pieces[0].1.start - chunks[0].address);
         // From the last: carving leaves a block's id with its lower part, which may be the first piece.
         for (free, span) in pieces.into_iter().rev() {
             let piece = self.carve(free, span.start, span.len());
@@ -137,6 +170,11 @@ impl Pool {
         }
         (self.blocks[id].address, self.blocks[id].bytes) = (address, request.bytes);
         Ok(Some(self.begin_life(id, request.requested)))
+    }
+
+    /// The block at whose end this live one ends, in the range that it has its memory from.
+    pub fn last_piece(&self, id: Id) -> Id {
+        self.segment_of(id).view.as_ref().map_or(id, |view| view.pieces[0])
     }
 
     #[cold]
@@ -156,7 +194,7 @@ impl Pool {
         caller: Caller,
     ) -> Result<Option<Fence>> {
         let mapper = mapper_of(backend)?;
-        let idle = || self.idle_views(arena).map(|(_, view)| view.mapped_bytes);
+        let idle = || self.idle_views(arena).map(|(_, view)| view.mapped.len());
         if idle().count() >= MOST_IDLE_VIEWS
             || idle().sum::<usize>() / MOST_IDLE_CAPACITIES > mapper.capacity()
         {
@@ -168,15 +206,16 @@ impl Pool {
         }
         self.reserve_segment()?;
         sys::reserve(&mut self.arenas[arena].views, 1)?;
-        let bytes = stitch.chunks.iter().map(|chunk| chunk.bytes).sum();
+        let bytes = bytes_in(&stitch.chunks);
         let address = mapper.reserve_range(bytes)?;
         let id = self.add_segment(arena, false, Buffer { address, handle: 0 }, bytes);
         self.blocks[id].stitched = true;
         self.arenas[arena].views.push(id);
-        let view = self.segment_mut(id).view.insert(View::default());
+        let view =
+            self.segment_mut(id).view.insert(View { mapped: address..address, ..View::default() });
         let mapped = stitch.chunks.iter().try_for_each(|chunk| {
-            mapper.map(address + view.mapped_bytes, chunk.bytes, chunk.handle)?;
-            view.mapped_bytes += chunk.bytes;
+            mapper.map(view.mapped.end, chunk.bytes, chunk.handle)?;
+            view.mapped.end += chunk.bytes;
             Ok(())
         });
         // After a failure the view is of no use, and goes with the idle ones.
@@ -186,17 +225,20 @@ impl Pool {
         Ok(None)
     }
 
-    /// The arena must be settled. Do this before any of its chunks is unmapped.
+    /// Unmaps from views all that no block uses. The arena must be settled. Do this before any of
+    /// its chunks is released, which a view would keep in being.
     pub fn drop_idle_views(&mut self, mapper: &dyn Mapper, arena: usize) -> Result<()> {
         for index in (0..self.arenas[arena].views.len()).rev() {
             let id = self.arenas[arena].views[index];
             let (address, bytes) = (self.segment_of(id).buffer.address, self.segment_of(id).bytes);
+            let used = self.blocks[id].address..self.blocks[id].end();
             let view = self.view_mut(id);
             if !view.pieces.is_empty() {
+                view.narrow(mapper, used)?;
                 continue;
             }
-            if view.mapped_bytes > 0 {
-                mapper.unmap(address, view.mapped_bytes)?;
+            if !view.mapped.is_empty() {
+                mapper.unmap(view.mapped.start, view.mapped.len())?;
             }
             *view = View::default();
             mapper.free_range(address, bytes)?;
