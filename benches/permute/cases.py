@@ -65,7 +65,7 @@ def listed(path: Path) -> Iterator[Case]:
         yield permutation(sizes[::-1], [rank - 1 - axis for axis in reversed(order)])
 
 
-def odd_permutations(count: int, elements: int, seed: int) -> Iterator[Case]:
+def odd_permutations(count: int, elements: int, seed: int, dtype: str) -> Iterator[Case]:
     chance = random.Random(seed)
     for index in range(count):
         axes = list(range(2 + index % 5))
@@ -74,7 +74,7 @@ def odd_permutations(count: int, elements: int, seed: int) -> Iterator[Case]:
             shares = [0.1 + chance.random() for _ in axes]
             shape = [max(3, int(elements ** (share / sum(shares))) | 1) for share in shares]
             order = chance.sample(axes, len(axes))
-        yield permutation(shape, order)
+        yield permutation(shape, order, dtype)
 
 
 def transposes() -> Iterator[Case]:

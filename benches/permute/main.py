@@ -109,7 +109,7 @@ def run_group(library: Library, group: Iterable[Case], options: argparse.Namespa
 
 def main() -> None:
     groups: dict[str, Callable[[], Iterable[Case]]] = {
-        "odd": lambda: cases.odd_permutations(30, options.elements, options.seed),
+        "odd": lambda: cases.odd_permutations(30, options.elements, options.seed, options.dtype),
         "transposes": cases.transposes,
         "conversions": cases.conversions,
         "images": cases.images,
@@ -126,6 +126,7 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--elements", type=int, default=50_000_000, help="in each odd permutation")
     parser.add_argument("--seed", type=int, default=2, help="of the odd permutations")
+    parser.add_argument("--dtype", default="float32", choices=CODES, help="of the odd permutations")
     options = parser.parse_args()
     for name in options.groups:
         if name not in groups and not Path(name).is_file():

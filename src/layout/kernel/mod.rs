@@ -3,9 +3,9 @@
 //! A copy is reduced to a few dimensions (`layout`) and checked for aliasing (`overlap`). Two kinds
 //! go through a temporary (`in_place`, `unpaired`). The loops are then ordered (`plan`) and shared
 //! among threads (`split`). Rows are moved as they are (`mover`, `convert`), and permutations in
-//! tiles (`tiled`, with `tile`, `permute`, `transpose`, `prefetch` and `stream`). The innermost loops
-//! suit the processor (`path`, `portable`, `x86`, `neon`). Small vectors and matrices skip the
-//! planning (`small`).
+//! tiles (`tiled`, with `tile`, `permute`, `transpose`, `ragged`, `prefetch` and `stream`). The
+//! innermost loops suit the processor (`path`, `portable`, `x86`, `neon`). Small vectors and
+//! matrices skip the planning (`small`).
 
 mod convert;
 mod element;
@@ -23,6 +23,7 @@ mod plan;
 pub mod plane;
 mod portable;
 mod prefetch;
+mod ragged;
 mod resources;
 mod small;
 mod split;

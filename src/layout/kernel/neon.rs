@@ -4,6 +4,7 @@ use super::narrow::FLOAT_NAN;
 use super::path::Path;
 use super::portable;
 use super::prefetch::Prefetcher;
+use super::ragged::transpose_ragged;
 use super::transpose::{Grid, Lanes, transpose_with};
 use std::arch::aarch64::*;
 use std::arch::asm;
@@ -38,6 +39,8 @@ impl Lanes for uint8x16_t {
 /// As [`Path::transpose`].
 unsafe fn transpose(grid: &Grid, width: usize, ahead: &mut Prefetcher) {
     match width {
+        1 if grid.is_ragged(1) => transpose_ragged::<uint8x16_t, 16>(grid, ahead),
+        2 if grid.is_ragged(2) => transpose_ragged::<uint8x16_t, 8>(grid, ahead),
         1 => transpose_with::<uint8x16_t, 16, 1, false>(grid, ahead),
         2 => transpose_with::<uint8x16_t, 8, 1, false>(grid, ahead),
         4 => transpose_with::<uint8x16_t, 4, 1, false>(grid, ahead),

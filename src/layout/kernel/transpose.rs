@@ -59,10 +59,19 @@ pub struct Grid<'a> {
 }
 
 impl Grid<'_> {
-    /// Whether a grid of this size has a whole lane both ways.
+    /// Whether a grid of this size is worth vectors. Up to four channels have shuffles of their own.
     #[inline]
     pub fn fills_vectors(columns: usize, rows: usize, width: usize) -> bool {
-        matches!(width, 1 | 2 | 4 | 8) && columns.min(rows) * width >= LANE
+        let (shorter, longer) = (columns.min(rows), columns.max(rows));
+        let is_worth_pieces =
+            shorter > 4 && (2 * shorter * width >= LANE || longer * width >= LANE);
+        matches!(width, 1 | 2 | 4 | 8) && (shorter * width >= LANE || is_worth_pieces)
+    }
+
+    /// Whether a side is shorter than a lane.
+    #[inline]
+    pub fn is_ragged(&self, width: usize) -> bool {
+        self.columns.len().min(self.rows.len()) * width < LANE
     }
 }
 

@@ -172,7 +172,7 @@ fn every_rounding_boundary() {
 #[test]
 fn transposes_of_every_width() {
     let rng = &mut Rng::with_seed(3);
-    let sides = [2, 3, 4, 5, 8, 15, 16, 17, 32, 33, 64, 67, 130];
+    let sides = [2, 3, 4, 5, 6, 7, 8, 9, 12, 15, 16, 17, 32, 33, 64, 67, 130];
     for dtype in [Byte, Half, Float, Long, Complex128] {
         for rows in sides {
             for columns in sides {
@@ -291,10 +291,11 @@ fn images_mirrored_and_with_channels_reversed() {
 #[test]
 fn channels_both_ways() {
     let rng = &mut Rng::with_seed(5);
-    for _ in 0..rounds(1500) {
+    for round in 0..rounds(2400) {
         let (to, from) = any_pair(rng);
-        let (channels, most) = (rng.i64(2..=5), [70, 70, 1000, 5000][rng.usize(..4)]);
-        let (kept, pixels) = (channels.min(rng.i64(1..=10)), rng.i64(1..most));
+        let widest = [5, 5, 16][round % 3];
+        let (channels, most) = (rng.i64(2..=widest), [70, 70, 1000, 5000][rng.usize(..4)]);
+        let (kept, pixels) = (channels.min(rng.i64(1..=2 * widest)), rng.i64(1..most));
         let mixed = |dtype| {
             let strides = vec![1, channels];
             View { strides, ..View::packed(dtype, &[kept, pixels]) }

@@ -8,6 +8,7 @@ use crate::kernel::path::Path;
 use crate::kernel::plane::{Buffer, Plane};
 use crate::kernel::portable::fill_with;
 use crate::kernel::prefetch::Prefetcher;
+use crate::kernel::ragged::transpose_ragged;
 use crate::kernel::stream::stream_with;
 use crate::kernel::transpose::{Grid, Lanes, Order, transpose_with};
 use std::arch::x86_64::*;
@@ -54,7 +55,16 @@ unsafe fn transpose(grid: &Grid, width: usize, ahead: &mut Prefetcher) {
             _ => with::<__m128i, SIDE, 1, false>(grid, ahead),
         }
     }
+    /// # Safety
+    /// As [`transpose_ragged`].
+    #[target_feature(enable = "avx2")]
+    #[inline(never)]
+    unsafe fn ragged<const SIDE: usize>(grid: &Grid, ahead: &mut Prefetcher) {
+        transpose_ragged::<__m128i, SIDE>(grid, ahead)
+    }
     match width {
+        1 if grid.is_ragged(1) => ragged::<16>(grid, ahead),
+        2 if grid.is_ragged(2) => ragged::<8>(grid, ahead),
         1 => sized::<16>(grid, ahead),
         2 => sized::<8>(grid, ahead),
         4 => sized::<4>(grid, ahead),
