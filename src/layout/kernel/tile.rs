@@ -83,6 +83,15 @@ pub fn cut(dims: &[Dim], wanted: &Wanted, cuts: &mut List<Cut>) {
     // A transpose lists the offsets along both sides' innermost dimensions, unless one is short.
     let densest = usize::from(by_source[0]);
     let lists = densest != 0 && dims[0].size.min(dims[densest].size) > 4;
+    // With all that lies inside the source's innermost dimension, the target's runs join up and have
+    // no partial lines between them. That is worth a somewhat shorter run in the source.
+    let inside = count(&dims[..densest]);
+    if inside <= wanted.target_run.min(MOST_OFFSETS)
+        && inside * (3 * wanted.source_run).div_ceil(4) <= wanted.capacity
+        && dims[0].size.is_multiple_of(wanted.grain)
+    {
+        cuts[..densest].iter_mut().for_each(|cut| cut.extent = cut.dim.size);
+    }
     let mut grow = |order: &[u8], run: usize| {
         let mut have = 1;
         for index in order.iter().map(|&index| usize::from(index)) {
