@@ -12,7 +12,7 @@ use std::mem::MaybeUninit;
 /// The bytes that are asked for at a time.
 const STEP: usize = 2 * LINE;
 /// A loop that does not keep pace by itself is called for this much at a time.
-const PART_BYTES: usize = 4 * LINE;
+const PART_BYTES: usize = 16 * LINE;
 
 /// Room for the offsets of a block's runs.
 pub type RunTable = [MaybeUninit<isize>; 2 * MOST_OFFSETS];
