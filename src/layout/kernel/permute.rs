@@ -147,7 +147,7 @@ fn group(dims: &[Dim], unit: usize) -> Option<(usize, u64)> {
         let mut free = column_dims..dims.len();
         let column = free.clone().next().filter(|&index| continues(index, dims[index].to, columns));
         match (column, free.find(|&index| continues(index, dims[index].from, rows))) {
-            (Some(index), row) if row != Some(index) || columns <= rows => {
+            (Some(index), row) if row.is_none() || columns <= rows => {
                 (column_dims, columns) = (index + 1, columns * dims[index].size)
             }
             (_, Some(index)) => (row_dims, rows) = (row_dims | 1 << index, rows * dims[index].size),
