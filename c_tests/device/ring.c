@@ -81,6 +81,14 @@ CASE(ring_survives_trims_that_fail_part_way) {
   check_nothing_is_left();
 }
 
+CASE(ring_does_not_grow_to_an_earlier_peak) {
+  free_on(alloc_on(8 * GIB, NULL), NULL);
+  CHECK_OK(th_cuda_trim(DEVICE_0, NULL));
+  generate(0, 20, NULL);
+  CHECK_AT_MOST(stats_of(DEVICE_0).reserved, 2 * (BLOCKS + 1) * 155 * MIB);
+  check_nothing_is_left();
+}
+
 CASE(ring_goes_on_when_the_device_is_full) {
   shrink_device((BLOCKS + 1) * 160 * MIB * 103 / 100);
   generate(0, 40, NULL);

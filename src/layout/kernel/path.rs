@@ -26,7 +26,7 @@ pub struct Path {
     /// Moves a valid plane whose target rows are packed, at each step of `layers`, if it has few
     /// channels or a short step.
     pub shuffle: Option<unsafe fn(&Plane, layers: Dim, width: usize) -> bool>,
-    /// Moves a valid grid for which [`Grid::fills_vectors`] holds.
+    /// Moves a valid grid for which [`Grid::suits_vectors`] holds.
     pub transpose: Option<Transpose>,
     /// Copies `bytes` contiguous bytes in each row of a valid plane, whole lines past the caches.
     pub stream: unsafe fn(&Plane, bytes: usize, &mut Prefetcher),

@@ -134,8 +134,8 @@ fn take(dims: &mut &mut [Dim], wanted: impl Fn(&Dim) -> bool) -> Option<Dim> {
     dims.split_off_first_mut().copied()
 }
 
-/// How many leading dimensions form a grid's columns, and a bit for each that forms its rows. A
-/// dimension that could carry on either side goes to the shorter. None if vectors would not fill.
+/// How many leading dimensions form a grid's columns, and a bit for each that forms its rows. The
+/// shorter side grows first. None if the grid would not suit vectors.
 fn group(dims: &[Dim], unit: usize) -> Option<(usize, u64)> {
     let (mut column_dims, mut row_dims, mut columns, mut rows) = (0, 0u64, 1, 1);
     loop {
@@ -152,7 +152,7 @@ fn group(dims: &[Dim], unit: usize) -> Option<(usize, u64)> {
             }
             (_, Some(index)) => (row_dims, rows) = (row_dims | 1 << index, rows * dims[index].size),
             _ => {
-                return Grid::fills_vectors(columns, rows, unit).then_some((column_dims, row_dims));
+                return Grid::suits_vectors(columns, rows, unit).then_some((column_dims, row_dims));
             }
         }
     }

@@ -61,7 +61,7 @@ pub struct Grid<'a> {
 impl Grid<'_> {
     /// Whether a grid of this size is worth vectors. Up to four channels have shuffles of their own.
     #[inline]
-    pub fn fills_vectors(columns: usize, rows: usize, width: usize) -> bool {
+    pub fn suits_vectors(columns: usize, rows: usize, width: usize) -> bool {
         let (shorter, longer) = (columns.min(rows), columns.max(rows));
         let is_worth_pieces =
             shorter > 4 && (2 * shorter * width >= LANE || longer * width >= LANE);
@@ -85,7 +85,7 @@ pub unsafe fn plane(path: &Path, plane: &Plane, width: usize) -> bool {
     let Plane { at, inner, outer } = *plane;
     let fits = outer.from == width as isize
         && inner.size.max(outer.size) <= MOST
-        && Grid::fills_vectors(inner.size, outer.size, width);
+        && Grid::suits_vectors(inner.size, outer.size, width);
     let Some(transpose) = path.transpose.filter(|_| fits) else {
         return false;
     };

@@ -57,6 +57,10 @@ impl Pool {
         if self.has_room(head, request.bytes) {
             return Ok(Some(Turn::Next(head)));
         }
+        // Well within the budget, what is left at the head is not worth a view, or growing for.
+        if self.reserved.now + request.bytes <= self.mapped_budget(backend, request, 0) {
+            return Ok(None);
+        }
         // A ring can grow only at its end, so it does that before it is full. Each step takes a new
         // view, so they are large.
         let ceiling = self.mapped_budget(backend, request, OVERSHOOT);
