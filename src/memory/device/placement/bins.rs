@@ -37,7 +37,7 @@ impl Bins {
     #[inline]
     pub fn insert(&mut self, blocks: &mut Blocks, id: Id) {
         let bin = match blocks[id].state {
-            State::Free if blocks.is(blocks[id].after, State::Unmapped) => FRONTIER,
+            State::Free if blocks.is_frontier(id) => FRONTIER,
             State::Free => bin_of(blocks[id].bytes),
             State::Unmapped => GAPS,
             State::Unasked => UNASKED,

@@ -165,6 +165,12 @@ impl Blocks {
         self.all.get(id as usize).is_some_and(|block| block.state == state)
     }
 
+    /// Whether a block is free and a gap follows it, so that it can grow.
+    #[inline]
+    pub fn is_frontier(&self, id: Id) -> bool {
+        self[id].state == State::Free && self.is(self[id].after, State::Unmapped)
+    }
+
     /// A block, if it is not `NONE`, and those after it in its bin or chain.
     #[inline]
     pub fn linked_from(&self, first: Id) -> impl Iterator<Item = Id> {

@@ -136,30 +136,29 @@ impl Pool {
         let mut needed = self.choose_gap(arena, request, page).1;
         let ceiling =
             |pool: &Pool| if is_full { 0 } else { pool.mapped_budget(backend, request, OVERSHOOT) };
-        if let Some(turn) = self.plan_turn(backend, arena, request)? {
-            if let Turn::Wrap(wrap) = turn {
-                return self.add_view(
-                    backend,
-                    arena,
-                    self.widen_wrap(wrap, request.bytes)?,
-                    caller,
-                );
+        match self.plan_turn(backend, arena, request)? {
+            Some(Turn::Next(_)) => return Ok(None),
+            Some(Turn::Grow) => needed = page,
+            Some(Turn::Wrap(wrap)) => {
+                let wrap = self.widen_wrap(wrap, request.bytes)?;
+                return self.add_view(backend, arena, wrap, caller);
             }
-            needed = page;
-        } else if self.reserved.now + needed > ceiling(self) {
-            let stitch = self.plan_stitch(arena, request.bytes)?;
-            if stitch.short == 0 {
-                return self.add_view(backend, arena, stitch, caller);
-            }
-            needed = needed.min(stitch.short.next_multiple_of(page));
-            // Streams that take turns would otherwise pass their memory round for ever.
-            let regained = self.arenas[arena].lost.min(needed);
-            self.arenas[arena].lost -= regained;
-            self.allowance += regained;
-            let excess = (self.reserved.now + needed).saturating_sub(ceiling(self));
-            let job = Reclaim::for_growth(arena, excess.min(needed));
-            if let Some(fence) = self.make_room(backend, job, needed, caller)? {
-                return Ok(Some(fence));
+            None if self.reserved.now + needed <= ceiling(self) => {}
+            None => {
+                let stitch = self.plan_stitch(arena, request.bytes)?;
+                if stitch.short == 0 {
+                    return self.add_view(backend, arena, stitch, caller);
+                }
+                needed = needed.min(stitch.short.next_multiple_of(page));
+                // Streams that take turns would otherwise pass their memory round for ever.
+                let regained = self.arenas[arena].lost.min(needed);
+                self.arenas[arena].lost -= regained;
+                self.allowance += regained;
+                let excess = (self.reserved.now + needed).saturating_sub(ceiling(self));
+                let job = Reclaim::for_growth(arena, excess.min(needed));
+                if let Some(fence) = self.make_room(backend, job, needed, caller)? {
+                    return Ok(Some(fence));
+                }
             }
         }
         let own = self.arenas[arena].reserved[usize::from(request.small)];

@@ -27,7 +27,7 @@ pub fn choose(bins: &Bins, blocks: &Blocks, best: Id, bytes: usize) -> (Id, bool
     let is_spoken_for = |id| {
         let PlacedBlock { bytes: hole, before, after, .. } = blocks[id];
         (is_live_with(before, hole) || is_live_with(after, hole))
-            && !blocks.is(after, State::Unmapped)
+            && !blocks.is_frontier(id)
             && hole % bytes > SMALL
     };
     let preferred = beside_its_like.unwrap_or((best, false));

@@ -123,7 +123,7 @@ impl Pool {
     /// Unmaps and destroys the chunks at these addresses, which lie in the free block `id`.
     fn release_chunks(&mut self, backend: &dyn Backend, id: Id, span: Range<usize>) -> Result<()> {
         let (mapper, PlacedBlock { arena, small, .. }) = (mapper_of(backend)?, self.blocks[id]);
-        self.drop_idle_views(mapper, arena as usize)?;
+        self.trim_views(mapper, arena as usize)?;
         let chunks = &self.segment_of(id).chunks;
         let index_of = |address| chunks.partition_point(|chunk| chunk.address < address);
         let taken = index_of(span.start)..index_of(span.end);

@@ -83,7 +83,8 @@ impl Pool {
         Ok(found.inspect(|&address| self.arenas[arena].ring.advance(request.bytes, address)))
     }
 
-    /// What follows the newest member: a hole that fits, or else the largest hole, or the gap.
+    /// Where the ring goes on after its newest member: the first hole of at least half a member, or
+    /// the end of the range. If a large block comes before either, the largest hole up to there.
     pub fn ring_head(&self, arena: usize, bytes: usize) -> Option<Id> {
         let ring = &self.arenas[arena].ring;
         if !ring.has_risen || !ring.admits(bytes) {
@@ -110,8 +111,7 @@ impl Pool {
 
     /// Whether this is a gap, or the free block before one.
     pub fn ends_range(&self, id: Id) -> bool {
-        let gap = if self.blocks.is(id, State::Free) { self.blocks[id].after } else { id };
-        self.blocks.is(gap, State::Unmapped)
+        self.blocks.is(id, State::Unmapped) || self.blocks.is_frontier(id)
     }
 
     pub fn has_room(&self, head: Id, bytes: usize) -> bool {

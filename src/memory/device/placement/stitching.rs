@@ -86,7 +86,8 @@ impl Pool {
         let ends = [first, last].map(|end| end.map(|(id, ..)| *id));
         let first = first.map(|(id, all, whole)| (*id, all.start..whole.end));
         let last = last.map(|(id, all, whole)| {
-            (*id, if ends[0] == ends[1] { whole.end } else { whole.start }..all.end)
+            let start = if ends[0] == ends[1] { whole.end } else { whole.start };
+            (*id, start..all.end)
         });
         let mut lacking =
             first.iter().chain(&last).fold(bytes, |n, it| n.saturating_sub(it.1.len()));
@@ -199,7 +200,7 @@ impl Pool {
             || idle().sum::<usize>() / MOST_IDLE_CAPACITIES > mapper.capacity()
         {
             match self.settle(backend, arena, caller)? {
-                Barrier::Clear => self.drop_idle_views(mapper, arena)?,
+                Barrier::Clear => self.trim_views(mapper, arena)?,
                 Barrier::Fence(fence) => return Ok(Some(fence)),
                 Barrier::Device | Barrier::Capture => {}
             }
@@ -227,7 +228,7 @@ impl Pool {
 
     /// Unmaps from views all that no block uses. The arena must be settled. Do this before any of
     /// its chunks is released, which a view would keep in being.
-    pub fn drop_idle_views(&mut self, mapper: &dyn Mapper, arena: usize) -> Result<()> {
+    pub fn trim_views(&mut self, mapper: &dyn Mapper, arena: usize) -> Result<()> {
         for index in (0..self.arenas[arena].views.len()).rev() {
             let id = self.arenas[arena].views[index];
             let (address, bytes) = (self.segment_of(id).buffer.address, self.segment_of(id).bytes);
