@@ -81,6 +81,15 @@ def report_names_the_users_line() -> None:
     assert "step<b>" in html.unescape(page.read_text()) and "step<b>" not in page.read_text()
 
 
+def a_minus_one_written_as_unsigned_is_read() -> None:
+    odd = snapshot()
+    odd["allocator_settings"]["max_split_size"] = 1 << 63
+    odd["device_traces"][1][5] |= entry("alloc", 200, 30, line=(1 << 64) - 1)
+    for protocol in (2, 4):
+        assert replay(pickle.dumps(odd, protocol)) == replay(pickle.dumps(snapshot()))
+    assert "model.py:42" in run(pickle.dumps(odd), "report", "--text").stdout
+
+
 class Hostile:
     def __reduce__(self) -> tuple[Any, ...]:
         return (Path.touch, (FOLDER / "ran",))
@@ -131,6 +140,7 @@ TESTS: list[Callable[[], None]] = [
     every_protocol_and_xz_read_alike,
     streams_keep_their_own_blocks,
     report_names_the_users_line,
+    a_minus_one_written_as_unsigned_is_read,
     bad_files_are_refused_with_their_cause,
     an_oversized_file_is_refused_unread,
     no_damaged_byte_crashes_it,

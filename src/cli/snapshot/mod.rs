@@ -45,7 +45,7 @@ impl Snapshot {
                     .into(),
             );
         }
-        screen::screen(&bytes).map_err(|(at, cause)| format!("byte {at}: {cause}"))?;
+        screen::screen(&mut bytes).map_err(|(at, cause)| format!("byte {at}: {cause}"))?;
         let contents = pickled::from_slice::<Contents>(&bytes, Default::default());
         let stacks = STACKS.take();
         let contents = contents.map_err(|error| {

@@ -26,6 +26,8 @@ struct Screen<'a> {
     marks: Vec<usize>,
     memo: Vec<u32>,
     most_weight: u64,
+    /// The sign byte of each number from 2^63 up to 2^64, by the bytes that follow it.
+    unsigned_signs: Vec<usize>,
 }
 
 type Checked<T> = Result<T, &'static str>;
@@ -35,17 +37,25 @@ const DAMAGED: &str = "the pickle is damaged";
 const TOO_DEEP: &str = "the pickle nests deeper than any snapshot";
 
 /// Accepts plain data in a binary protocol. The error gives the offset of what is wrong.
-pub fn screen(bytes: &[u8]) -> Result<(), (usize, &'static str)> {
+///
+/// PyTorch writes some -1s, such as an unknown line, as 2^64 - 1. The decoder refuses that even in a
+/// field that is passed over, so such numbers are made negative again.
+pub fn screen(bytes: &mut [u8]) -> Result<(), (usize, &'static str)> {
     let number = Value { weight: 1, depth: 0, is_memoized: true, is_contained: true };
-    let (stack, marks, memo) = Default::default();
+    let (values, (stack, marks, memo, unsigned_signs)) = (vec![number], Default::default());
     let most_weight = MAX_EXPANSION * bytes.len() as u64;
-    let mut screen = Screen { rest: bytes, values: vec![number], stack, marks, memo, most_weight };
+    let mut screen =
+        Screen { rest: bytes, values, stack, marks, memo, most_weight, unsigned_signs };
     loop {
         let at = bytes.len() - screen.rest.len();
         if !screen.step().map_err(|cause| (at, cause))? {
-            return Ok(());
+            break;
         }
     }
+    for following in screen.unsigned_signs {
+        bytes[bytes.len() - following - 1] = 0xff;
+    }
+    Ok(())
 }
 
 impl Screen<'_> {
@@ -95,7 +105,9 @@ impl Screen<'_> {
     }
 
     fn push_number(&mut self, length: usize) -> Checked<()> {
-        self.take(length)?;
+        if let [_, _, _, _, _, _, _, 0x80..=0xff, 0] = self.take(length)? {
+            self.unsigned_signs.push(self.rest.len());
+        }
         self.stack.push(NUMBER);
         Ok(())
     }
