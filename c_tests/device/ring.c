@@ -37,6 +37,12 @@ static void generate(int first_token, int tokens, void (*after_each)(void)) {
     }
 }
 
+static long grants_while(int first_token, int tokens, void (*after_each)(void)) {
+  long before = on_standin() ? standin_calls_to("cuMemSetAccess") : 0;
+  generate(first_token, tokens, after_each);
+  return on_standin() ? standin_calls_to("cuMemSetAccess") - before : 0;
+}
+
 static void check_nothing_is_left(void) {
   for (int i = 0; i < BLOCKS; i++) check_marks(cache[i]), free_on(cache[i].at, NULL);
   CHECK_OK(th_cuda_trim(DEVICE_0, NULL));
@@ -46,11 +52,53 @@ static void check_nothing_is_left(void) {
 
 CASE(ring_of_growing_blocks_takes_few_calls_and_little_memory) {
   generate(0, 10, NULL);
-  long grants = on_standin() ? standin_calls_to("cuMemSetAccess") : 0;
-  generate(10, 100, NULL);
-  if (on_standin()) CHECK_AT_MOST(standin_calls_to("cuMemSetAccess") - grants, 25);
+  CHECK_AT_MOST(grants_while(10, 100, NULL), 25);
   check_reserved_is_near_the_peak();
   check_nothing_is_left();
+}
+
+/* Grouped-query attention repeats a layer's keys and values into larger temporaries, which grow too. */
+static void repeat_heads(void) {
+  Marked repeated[3] = {{0}};
+  static int layer;
+  for (int i = 0; i < 3; i++) replace(&repeated[i], 2 * cache[layer].bytes);
+  for (int i = 0; i < 3; i++) check_marks(repeated[i]), free_on(repeated[i].at, NULL);
+  layer = (layer + 1) % BLOCKS;
+}
+
+CASE(ring_shares_its_view_with_larger_temporaries) {
+  generate(0, 10, repeat_heads);
+  CHECK_AT_MOST(grants_while(10, 60, repeat_heads), 25);
+  check_reserved_is_near_the_peak();
+  check_nothing_is_left();
+}
+
+CASE(ring_far_below_the_peak_makes_no_view) {
+  need_standin();
+  free_on(alloc_on(6 * GIB, NULL), NULL);
+  CHECK_EQ(grants_while(0, 40, repeat_heads), 0);
+  check_nothing_is_left();
+}
+
+CASE(temporaries_leave_survivors_in_the_order_of_their_birth) {
+  enum { BYTES = 40 * MIB };
+  free_on(alloc_on(GIB, NULL), NULL);
+  char *previous = NULL;
+  for (int layer = 0; layer < 6; layer++) {
+    char *before = alloc_on(BYTES, NULL), *kept = alloc_on(BYTES, NULL), *after = alloc_on(BYTES, NULL);
+    if (previous) CHECK_EQ(kept - previous, BYTES);
+    free_on(before, NULL), free_on(after, NULL);
+    previous = kept;
+  }
+}
+
+/* What is mapped ahead of a large block must not share that block's large chunks. */
+CASE(memory_beside_a_large_block_can_be_trimmed) {
+  alloc_on(GIB, NULL);
+  alloc_on(500 * MIB, NULL);
+  CHECK_AT_MOST(GIB + 550 * MIB, stats_of(DEVICE_0).reserved);
+  CHECK_OK(th_cuda_trim(DEVICE_0, NULL));
+  CHECK_EQ(stats_of(DEVICE_0).reserved, GIB + 500 * MIB);
 }
 
 /* A view maps more than its block needs, and a chunk lasts for as long as anything maps it. */

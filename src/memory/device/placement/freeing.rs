@@ -1,8 +1,9 @@
 //! Frees blocks, behind a fence in each other stream that has used them.
 
+use super::bins::QUICK_SEARCH;
 use super::blocks::{Id, NONE, PlacedBlock, State};
 use super::pool::Pool;
-use super::{Backend, Fence, Request, Stream};
+use super::{Backend, Fence, Request, SMALL, Stream};
 use thalloc_base::error::Result;
 use thalloc_base::sys;
 
@@ -40,8 +41,22 @@ impl Pool {
         if block.bytes != bytes || !self.arenas[block.arena as usize].serves(stream, mapped) {
             return None;
         }
+        if mapped && bytes > SMALL && self.belongs_lower(block) {
+            return None;
+        }
         let id = std::mem::replace(&mut self.just_freed, NONE);
         Some(self.resume_life(id, request.requested))
+    }
+
+    /// Whether a large block is the last in its range though a hole would hold it. Temporaries that
+    /// stayed there would leave the blocks that outlive them out of order, which no ring can mend.
+    #[inline(never)]
+    fn belongs_lower(&self, block: &PlacedBlock) -> bool {
+        let bins = &self.arenas[block.arena as usize].bins[0];
+        let hole = || bins.best_fit(&self.blocks, block.bytes, QUICK_SEARCH);
+        block.after != NONE
+            && self.ends_range(block.after)
+            && hole().is_some_and(|id| !self.blocks.is_frontier(id))
     }
 
     #[inline]

@@ -2,16 +2,16 @@
 //! follows the peak of live bytes, and past that it first makes do with what it has.
 
 use super::backend::mapper_of;
-use super::bins::{GAPS, LONG_SEARCH};
+use super::bins::LONG_SEARCH;
 use super::blocks::{Id, State};
 use super::ordering::Caller;
-use super::pool::{Chunk, Pool};
+use super::pool::Pool;
 use super::reclaim::Reclaim;
 use super::ring::Ring;
 use super::stitching::Stitch;
-use super::{Backend, Buffer, Fence, Mapper, Request, Retention};
+use super::{Backend, Fence, Request, Retention};
 use thalloc_base::error::{Error, Result};
-use thalloc_base::{fail, sys};
+use thalloc_base::fail;
 
 const MIB: usize = 1 << 20;
 pub const PLAIN_STEP: usize = 2 * MIB;
@@ -20,13 +20,8 @@ const SLACK_PER_MILLE: usize = 19;
 /// Growth may run this far past the budget, so that it comes in few steps, and so that a little
 /// memory is not worth a new view, or a wait for another stream.
 const OVERSHOOT: usize = 62 * MIB;
-/// Large chunks take fewer calls, but one live byte keeps a whole chunk from other uses. So they
-/// are larger than usual only in a large range, or where the blocks are few and large.
-const USUAL_CHUNK: usize = 24 * MIB;
-const LARGEST_CHUNK: usize = 256 * MIB;
-const CHUNKS_IN_A_RANGE: usize = 150;
-/// They are smaller on a small device or under a low limit, where what they strand would be missed.
-const CHUNKS_IN_A_DEVICE: usize = 384;
+/// A ring that could have this many more members without a new peak has no need to wrap.
+const ROOMY_MEMBERS: usize = 8;
 
 /// Where the next member of a ring goes.
 enum Turn {
@@ -57,8 +52,11 @@ impl Pool {
         if self.has_room(head, request.bytes) {
             return Ok(Some(Turn::Next(head)));
         }
-        // Well within the budget, what is left at the head is not worth a view, or growing for.
-        if self.reserved.now + request.bytes <= self.mapped_budget(backend, request, 0) {
+        // Well below the peak or the budget, what is left at the head is not worth a view, or
+        // growing for.
+        if self.allocated.now + ROOMY_MEMBERS * request.bytes <= self.allocated.peak
+            || self.reserved.now + request.bytes <= self.mapped_budget(backend, request, 0)
+        {
             return Ok(None);
         }
         // A ring can grow only at its end, so it does that before it is full. Each step takes a new
@@ -90,7 +88,7 @@ impl Pool {
             Some(Turn::Wrap(wrap)) => self.take_stitched(arena, request, wrap)?,
             None => self.reuse_anywhere(backend, arena, request, is_full)?,
         };
-        Ok(found.inspect(|&address| self.arenas[arena].ring.advance(request.bytes, address)))
+        Ok(found.inspect(|&address| self.arenas[arena].ring.note_birth(request, address)))
     }
 
     fn reuse_anywhere(
@@ -106,7 +104,10 @@ impl Pool {
             return Ok(found);
         };
         let needed = self.choose_gap(arena, request, mapper.page_bytes()).1;
-        if !is_full && self.reserved.now + needed <= self.mapped_budget(backend, request, 0) {
+        // A small block would cut a ring's one hole in two, so it keeps to its class for longer.
+        let slack =
+            if request.small && self.arenas[arena].ring.is_turning() { OVERSHOOT } else { 0 };
+        if !is_full && self.reserved.now + needed <= self.mapped_budget(backend, request, slack) {
             return Ok(None);
         }
         let other_class = Request { small: !request.small, ..*request };
@@ -170,11 +171,8 @@ impl Pool {
         };
         let bytes = needed.max(ahead / page * page).min(self.blocks[gap].bytes);
         self.check_limit(backend, bytes)?;
-        let mean_block = (self.allocated.now + request.bytes) / (self.live.count + 1);
-        let chunk = (request.bytes / 8).min(mean_block).max(own / CHUNKS_IN_A_RANGE);
-        let chunk =
-            chunk.clamp(USUAL_CHUNK, LARGEST_CHUNK).min(most / CHUNKS_IN_A_DEVICE).max(page);
-        let filled = self.fill(mapper, gap, bytes, ((bytes + chunk / 2) / chunk).max(1));
+        let sizes = self.chunk_sizes(arena, request, (needed, bytes), (page, most));
+        let filled = self.fill(mapper, gap, sizes);
         filled.and(self.destroy_spare(backend)).map(|()| None)
     }
 
@@ -249,80 +247,5 @@ impl Pool {
         self.segment_mut(id).made_for = request.bytes;
         self.merge_as(id, State::Free);
         Ok(None)
-    }
-
-    /// The gap that holds the request with the least new memory, counting the free block before it,
-    /// and how much that is.
-    fn choose_gap(&self, arena: usize, request: &Request, page: usize) -> (Option<Id>, usize) {
-        let gaps = self.arenas[arena].bins[usize::from(request.small)].list(&self.blocks, GAPS);
-        let costs = gaps.filter_map(|gap| {
-            let before =
-                Some(self.blocks[gap].before).filter(|&id| self.blocks.is(id, State::Free));
-            let lacking =
-                request.bytes.saturating_sub(before.map_or(0, |id| self.blocks[id].bytes));
-            let needed = lacking.max(1).next_multiple_of(page);
-            (needed <= self.blocks[gap].bytes).then_some((needed, self.blocks[gap].address, gap))
-        });
-        let whole = request.bytes.next_multiple_of(page);
-        costs.min().map_or((None, whole), |(needed, _, gap)| (Some(gap), needed))
-    }
-
-    fn add_range(&mut self, mapper: &dyn Mapper, arena: usize, request: &Request) -> Result<Id> {
-        self.reserve_segment()?;
-        let needed = request.bytes.next_multiple_of(mapper.page_bytes());
-        // Every stream and every captured graph has ranges, and the process has 2^47 addresses.
-        let share = (1 + self.arena_of.len() / 32) * if request.small { 64 } else { 1 };
-        let roomy = (2 * mapper.capacity() / share).next_multiple_of(mapper.page_bytes());
-        let reserve = |bytes| mapper.reserve_range(bytes).map(|address| (address, bytes));
-        let (address, bytes) = match reserve(roomy.max(needed)) {
-            Err(error) if error == Error::NoMemory => reserve(needed),
-            other => other,
-        }?;
-        self.arenas[arena].segments += 1;
-        let id = self.add_segment(arena, request.small, Buffer { address, handle: 0 }, bytes);
-        self.bin(id);
-        Ok(id)
-    }
-
-    /// Maps `bytes` at the start of a gap, in `count` chunks. A failure leaves them spare.
-    fn fill(&mut self, mapper: &dyn Mapper, gap: Id, bytes: usize, count: usize) -> Result<()> {
-        let (page, start, earlier) =
-            (mapper.page_bytes(), self.blocks[gap].address, self.spare.len());
-        self.blocks.reserve(2)?;
-        sys::reserve(&mut self.spare, count)?;
-        sys::reserve(&mut self.segment_mut(gap).chunks, count)?;
-        let edge = |index: usize| start + bytes / page * index / count * page;
-        for index in 0..count {
-            let (address, bytes) = (edge(index), edge(index + 1) - edge(index));
-            self.spare.push(Chunk { address, bytes, handle: mapper.create_chunk(bytes)? });
-            self.reserved.now += bytes;
-        }
-        let mut mapped = 0;
-        let result = self.spare[earlier..].iter().try_for_each(|chunk| {
-            mapper.map(chunk.address, chunk.bytes, chunk.handle).map(|()| mapped += 1)
-        });
-        let (result, bytes) =
-            (result.and_then(|()| mapper.grant(start, bytes)), edge(mapped) - start);
-        if result.is_err() && (mapped == 0 || mapper.unmap(start, bytes).is_ok()) {
-            return result;
-        }
-        let mut spare = std::mem::take(&mut self.spare);
-        let chunks = &mut self.segment_mut(gap).chunks;
-        let at = chunks.partition_point(|chunk| chunk.address < start);
-        chunks.extend(spare.drain(earlier..earlier + mapped));
-        chunks[at..].rotate_right(mapped);
-        self.spare = spare;
-        self.reserved.add(0);
-        let id = self.carve(gap, start, bytes);
-        let block = &mut self.blocks[id];
-        self.arenas[block.arena as usize].reserved[usize::from(block.small)] += bytes;
-        if result.is_ok() {
-            self.merge_as(id, State::Free);
-        } else {
-            // Mapped, yet unusable: pending on nothing, it is never handed out.
-            block.state = State::Pending;
-            self.set_aside += bytes;
-        }
-        result
     }
 }

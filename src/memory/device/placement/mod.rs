@@ -12,6 +12,7 @@ mod freeing;
 mod growth;
 mod live;
 mod loose_fit;
+mod mapping;
 mod ordering;
 mod pool;
 mod reclaim;

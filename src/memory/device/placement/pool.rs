@@ -134,11 +134,7 @@ impl Pool {
     #[inline]
     pub fn take(&mut self, arena: usize, request: &Request) -> Result<Option<usize>> {
         if request.mapped && !request.small {
-            let ring = &mut self.arenas[arena].ring;
-            if ring.admits(request.bytes) {
-                return self.take_in_ring(arena, request);
-            }
-            ring.pass(request.bytes);
+            return self.take_large(arena, request);
         }
         self.take_best_fit(arena, request, QUICK_SEARCH)
     }
@@ -230,8 +226,11 @@ impl Pool {
     /// Stops a block from being found by its addresses.
     #[inline(always)]
     pub fn unlist(&mut self, id: Id) {
-        let PlacedBlock { address, bytes, .. } = self.blocks[id];
+        let PlacedBlock { address, bytes, arena, .. } = self.blocks[id];
         self.live.remove(&mut self.blocks, id);
+        if bytes > SMALL {
+            self.arenas[arena as usize].ring.note_death(address, bytes);
+        }
         if let Some(around) = &mut self.live_around {
             around.remove(address, bytes);
         }

@@ -4,7 +4,8 @@
 //! None fits the hole that another leaves, so best fit would scatter them until nearly each needed a
 //! view of its own. Laid end to end in the order of their birth, they leave one hole, which travels
 //! round the range. Only the block that wraps from the end to the start needs a view, and the same
-//! one serves until the range grows. Blocks that began out of order wrap at a few more places.
+//! one serves until the range grows. Large temporaries queue up in the hole too, and so share that
+//! view. Blocks that began out of order wrap at a few more places.
 
 use super::bins::QUICK_SEARCH;
 use super::blocks::{Id, State};
@@ -14,65 +15,71 @@ use super::{Request, SMALL};
 use thalloc_base::error::Result;
 use thalloc_base::sys;
 
-/// A member is larger than the one before it by less than this fraction.
+/// A member differs from the one that it replaces by less than this fraction.
 const MOST_RISE: usize = 16;
-/// A size is given up after this many members without a rise,
-const MOST_MEMBERS: u16 = 1024;
-/// or this many other large requests in a row, for the largest of those.
-const MOST_STRANGERS: u16 = 16;
+/// A ring ends after this many large requests with no replacement.
+const PATIENCE: u8 = 64;
 /// How many temporaries and small holes may lie between a member and the next.
 const MOST_BETWEEN: usize = 8;
 
-/// Follows one size, which is placed as a ring once it has risen. The default follows none.
+/// Looks for replacements: a block is freed just after one of nearly its size was made. Temporaries
+/// grow too, but each is gone before its successor comes.
 #[derive(Default)]
 pub struct Ring {
+    /// The size of the largest replacement so far, or 0.
     bytes: usize,
-    has_risen: bool,
-    since_rise: u16,
-    /// The address of the latest member.
+    /// Whether a replacement has itself been replaced.
+    is_turning: bool,
+    patience: u8,
+    /// The address of the latest replacement.
     newest: usize,
-    strangers: u16,
-    largest_stranger: usize,
+    /// The address and size of the latest block that may prove to be one.
+    candidate: (usize, usize),
 }
 
 impl Ring {
-    fn following(bytes: usize) -> Ring {
-        Ring { bytes, ..Ring::default() }
+    pub fn is_turning(&self) -> bool {
+        self.is_turning
+    }
+
+    /// Whether a block of this size takes its turn in the ring, as a member or a temporary.
+    #[inline]
+    fn admits(&self, bytes: usize) -> bool {
+        self.is_turning && bytes > SMALL && bytes >= self.bytes / 2
     }
 
     #[inline]
-    pub fn admits(&self, bytes: usize) -> bool {
-        bytes.wrapping_sub(self.bytes) < self.bytes / MOST_RISE
-    }
-
-    /// Takes note of a large request that is no member.
-    #[inline]
-    pub fn pass(&mut self, bytes: usize) {
-        self.strangers += 1;
-        self.largest_stranger = self.largest_stranger.max(bytes);
-        if self.strangers > MOST_STRANGERS {
-            *self = Ring::following(self.largest_stranger);
-        }
-    }
-
-    /// Takes note of where a request went, if it is a member.
-    pub fn advance(&mut self, bytes: usize, newest: usize) {
-        if !self.admits(bytes) {
+    pub fn note_birth(&mut self, request: &Request, address: usize) {
+        if request.small || !request.mapped {
             return;
         }
-        let since_rise = if bytes > self.bytes { 0 } else { self.since_rise + 1 };
-        let has_risen = self.has_risen || bytes > self.bytes;
-        *self = match since_rise {
-            MOST_MEMBERS => Ring::default(),
-            _ => Ring { has_risen, since_rise, newest, ..Ring::following(bytes) },
-        };
+        match self.patience.checked_sub(1) {
+            Some(left) => self.patience = left,
+            None => *self = Ring::default(),
+        }
+        if !self.is_turning || self.admits(request.bytes) {
+            self.candidate = (address, request.bytes);
+        }
+    }
+
+    #[inline]
+    pub fn note_death(&mut self, address: usize, bytes: usize) {
+        let (successor, its_bytes) = self.candidate;
+        if (1..bytes / MOST_RISE).contains(&its_bytes.abs_diff(bytes)) {
+            self.is_turning |= bytes == self.bytes;
+            (self.newest, self.bytes, self.patience) =
+                (successor, self.bytes.max(its_bytes), PATIENCE);
+        } else if address == self.newest {
+            // The cache is being dropped, and the next prompt is best placed as usual.
+            *self = Ring::default();
+        }
     }
 }
 
 impl Pool {
-    /// Like `take`, for a member. `None` if it must wrap, or the range grow.
+    /// Like `take`, for a large mapped block. `None` also if a ring must wrap, or its range grow.
     #[inline(never)]
-    pub fn take_in_ring(&mut self, arena: usize, request: &Request) -> Result<Option<usize>> {
+    pub fn take_large(&mut self, arena: usize, request: &Request) -> Result<Option<usize>> {
         let found = match self.ring_head(arena, request.bytes) {
             None => self.take_best_fit(arena, request, QUICK_SEARCH)?,
             Some(head) if self.has_room(head, request.bytes) => {
@@ -80,29 +87,32 @@ impl Pool {
             }
             Some(_) => None,
         };
-        Ok(found.inspect(|&address| self.arenas[arena].ring.advance(request.bytes, address)))
+        Ok(found.inspect(|&address| self.arenas[arena].ring.note_birth(request, address)))
     }
 
-    /// Where the ring goes on after its newest member: the first hole of at least half a member, or
+    /// Where the ring goes on after its latest block: the first hole of at least half a member, or
     /// the end of the range. If a large block comes before either, the largest hole up to there.
+    #[inline]
     pub fn ring_head(&self, arena: usize, bytes: usize) -> Option<Id> {
         let ring = &self.arenas[arena].ring;
-        if !ring.has_risen || !ring.admits(bytes) {
+        if !ring.admits(bytes) {
             return None;
         }
-        let newest = self.live.find(&self.blocks, ring.newest)?;
-        if self.blocks[newest].arena as usize != arena {
-            return None;
-        }
+        // Either address may since have gone to a block of another class or stream.
+        let latest = [ring.candidate.0, ring.newest].into_iter().find_map(|address| {
+            let id = self.live.find(&self.blocks, address)?;
+            let block = &self.blocks[id];
+            (block.arena as usize == arena && ring.admits(block.bytes)).then_some(id)
+        })?;
         let mut largest: Option<Id> = None;
-        for (id, block) in self.blocks.from(self.last_piece(newest)).skip(1).take(MOST_BETWEEN) {
-            let is_free = block.state == State::Free;
-            if self.ends_range(id) || (is_free && block.bytes >= bytes / 2) {
+        for (id, block) in self.blocks.from(self.last_piece(latest)).skip(1).take(MOST_BETWEEN) {
+            let (is_free, is_large) = (block.state == State::Free, block.bytes >= ring.bytes / 2);
+            if self.ends_range(id) || (is_free && is_large) {
                 return Some(id);
             }
             if is_free && largest.is_none_or(|other| self.blocks[other].bytes < block.bytes) {
                 largest = Some(id);
-            } else if block.bytes >= bytes / 2 {
+            } else if is_large {
                 break;
             }
         }
