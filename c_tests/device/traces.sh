@@ -54,6 +54,23 @@ large_cache_meets_targets() {
   meets_targets "$scratch/trace" 5100 16800
 }
 
+# cache_meets_targets CALLS MICROSECONDS KEYS VALUES RISE [TEMPORARY...]: 200 tokens of 24 layers. Keys and
+# values start at so many MiB, and change by RISE thousandths. Temporaries are multiples of the keys.
+cache_meets_targets() {
+  awk -v keys="$3" -v values="$4" -v rise="$5" -v temporaries="${*:6}" '
+    function make(mib) { printf "a %d %.0f\n", ++slots, mib * 2^20 * (1 + token * rise / 1000); return slots }
+    BEGIN {
+      count = split(temporaries, times); make(1024)
+      for (token = 0; token < 200; token++) for (i = 0; i < 48; i++) {
+        old = cache[i]; cache[i] = make(i % 2 ? values : keys)
+        if (old) print "f", old
+        for (t = 1; i % 2 && t <= count; t++) make(times[t] * keys)
+        for (t = 1; i % 2 && t <= count; t++) print "f", slots - count + t
+      }
+    }' >"$scratch/trace"
+  meets_targets "$scratch/trace" "$1" "$2"
+}
+
 peak_is_unrounded() {
   (($(printf 'a 0 1\na 1 1000\nf 0\na 2 3\n' | replay - | field peak_requested) == 1003))
 }
@@ -80,6 +97,10 @@ check trace_made_up_loop made_up_meets_targets train 1 1060 11100 --fixed --step
 check trace_made_up_survivors made_up_meets_targets train 8 1500 20000 --steps 10
 check trace_made_up_temporaries made_up_meets_targets train 163 1500 34800 --fixed
 check trace_large_cache large_cache_meets_targets
+check trace_made_up_chat made_up_meets_targets chat 9057 4650 19400
+check trace_cache_of_two_sizes cache_meets_targets 29000 8900 30 20 4
+check trace_cache_with_a_temporary_of_its_size cache_meets_targets 12400 8800 44 44 1 4 1
+check trace_cache_that_shrinks cache_meets_targets 370 3700 12 12 -0.2 4 1
 check trace_few_large_blocks few_large_blocks_take_few_calls
 for kind in train vision decode; do
   check "trace_fixed_${kind}_stops_calling" fixed_shapes_stop_calling $kind 4

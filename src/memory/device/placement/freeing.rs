@@ -41,22 +41,23 @@ impl Pool {
         if block.bytes != bytes || !self.arenas[block.arena as usize].serves(stream, mapped) {
             return None;
         }
-        if mapped && bytes > SMALL && self.belongs_lower(block) {
+        if mapped && bytes > SMALL && self.is_misplaced(block) {
             return None;
         }
         let id = std::mem::replace(&mut self.just_freed, NONE);
         Some(self.resume_life(id, request.requested))
     }
 
-    /// Whether a large block is the last in its range though a hole would hold it. Temporaries that
-    /// stayed there would leave the blocks that outlive them out of order, which no ring can mend.
+    /// Whether a request for this large block's size is better placed afresh: in its turn in a ring,
+    /// or in a hole and not before a gap. A temporary that stayed there would leave the blocks that
+    /// outlive it out of order, which no ring can mend.
     #[inline(never)]
-    fn belongs_lower(&self, block: &PlacedBlock) -> bool {
-        let bins = &self.arenas[block.arena as usize].bins[0];
-        let hole = || bins.best_fit(&self.blocks, block.bytes, QUICK_SEARCH);
-        block.after != NONE
-            && self.ends_range(block.after)
-            && hole().is_some_and(|id| !self.blocks.is_frontier(id))
+    fn is_misplaced(&self, block: &PlacedBlock) -> bool {
+        let arena = &self.arenas[block.arena as usize];
+        let hole = || arena.bins[0].best_fit(&self.blocks, block.bytes, QUICK_SEARCH);
+        let is_last = block.after != NONE && self.ends_range(block.after);
+        arena.ring.admits(block.bytes)
+            || (is_last && hole().is_some_and(|id| !self.blocks.is_frontier(id)))
     }
 
     #[inline]

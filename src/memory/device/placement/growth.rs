@@ -171,7 +171,7 @@ impl Pool {
         };
         let bytes = needed.max(ahead / page * page).min(self.blocks[gap].bytes);
         self.check_limit(backend, bytes)?;
-        let sizes = self.chunk_sizes(arena, request, (needed, bytes), (page, most));
+        let sizes = self.chunk_sizes(arena, request, needed, bytes, page, most);
         let filled = self.fill(mapper, gap, sizes);
         filled.and(self.destroy_spare(backend)).map(|()| None)
     }

@@ -13,6 +13,7 @@ const USUAL_CHUNK: usize = 28 << 20;
 const LARGEST_CHUNK: usize = 256 << 20;
 const CHUNKS_IN_A_RANGE: usize = 150;
 const CHUNKS_IN_A_BLOCK: usize = 4;
+const MEAN_BLOCKS_IN_A_CHUNK: usize = 4;
 /// They are smaller on a small device or under a low limit, where what they strand would be missed.
 const CHUNKS_IN_A_DEVICE: usize = 384;
 
@@ -30,8 +31,10 @@ impl Pool {
         &self,
         arena: usize,
         request: &Request,
-        (needed, bytes): (usize, usize),
-        (page, most): (usize, usize),
+        needed: usize,
+        bytes: usize,
+        page: usize,
+        most: usize,
     ) -> impl Iterator<Item = usize> + Clone + use<> {
         let bounded = |chunk: usize| {
             chunk.clamp(USUAL_CHUNK, LARGEST_CHUNK).min(most / CHUNKS_IN_A_DEVICE).max(page)
@@ -39,8 +42,10 @@ impl Pool {
         let range = self.arenas[arena].reserved[usize::from(request.small)];
         let mean_block = (self.allocated.now + request.bytes) / (self.live.count + 1);
         let usual = bounded(range / CHUNKS_IN_A_RANGE);
-        let large = bounded((request.bytes / CHUNKS_IN_A_BLOCK).min(4 * mean_block)).max(usual);
-        // What is mapped ahead is for later requests, which may be much smaller.
+        let large = (request.bytes / CHUNKS_IN_A_BLOCK).min(MEAN_BLOCKS_IN_A_CHUNK * mean_block);
+        let large = bounded(large).max(usual);
+        // What is mapped ahead is for later requests, which may be much smaller. It is cut apart
+        // if the two sizes differ much, and each part makes half a chunk.
         let is_apart =
             large >= usual + usual / 4 && needed >= large / 2 && bytes >= needed + usual / 2;
         let first = if is_apart { needed } else { bytes };

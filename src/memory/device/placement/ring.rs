@@ -17,23 +17,26 @@ use thalloc_base::sys;
 
 /// A member differs from the one that it replaces by less than this fraction.
 const MOST_RISE: usize = 16;
-/// A ring ends after this many large requests with no replacement.
+/// A ring ends after this many large requests with no growing replacement.
 const PATIENCE: u8 = 64;
 /// How many temporaries and small holes may lie between a member and the next.
 const MOST_BETWEEN: usize = 8;
 
 /// Looks for replacements: a block is freed just after one of nearly its size was made. Temporaries
-/// grow too, but each is gone before its successor comes.
+/// grow too, but each is gone before its successor comes. The default has seen none.
 #[derive(Default)]
 pub struct Ring {
-    /// The size of the largest replacement so far, or 0.
+    /// The size of the largest replacement so far.
     bytes: usize,
-    /// Whether a replacement has itself been replaced.
+    /// Whether a block of that size has been replaced in its turn.
     is_turning: bool,
+    /// At 0, each large request forgets what was seen.
     patience: u8,
+    /// The sizes of the last two blocks that were replaced, as keys and values may differ.
+    replaced: [usize; 2],
     /// The address of the latest replacement.
     newest: usize,
-    /// The address and size of the latest block that may prove to be one.
+    /// The address and size of the latest block that may prove to be one. It may have been freed.
     candidate: (usize, usize),
 }
 
@@ -44,8 +47,9 @@ impl Ring {
 
     /// Whether a block of this size takes its turn in the ring, as a member or a temporary.
     #[inline]
-    fn admits(&self, bytes: usize) -> bool {
-        self.is_turning && bytes > SMALL && bytes >= self.bytes / 2
+    pub fn admits(&self, bytes: usize) -> bool {
+        let least = self.replaced[0].min(self.replaced[1]);
+        self.is_turning && bytes >= least - least / MOST_RISE && bytes > SMALL
     }
 
     #[inline]
@@ -57,7 +61,7 @@ impl Ring {
             Some(left) => self.patience = left,
             None => *self = Ring::default(),
         }
-        if !self.is_turning || self.admits(request.bytes) {
+        if !self.is_turning || request.bytes >= self.bytes / 2 {
             self.candidate = (address, request.bytes);
         }
     }
@@ -66,9 +70,12 @@ impl Ring {
     pub fn note_death(&mut self, address: usize, bytes: usize) {
         let (successor, its_bytes) = self.candidate;
         if (1..bytes / MOST_RISE).contains(&its_bytes.abs_diff(bytes)) {
-            self.is_turning |= bytes == self.bytes;
-            (self.newest, self.bytes, self.patience) =
-                (successor, self.bytes.max(its_bytes), PATIENCE);
+            (self.newest, self.replaced) = (successor, [self.replaced[1], bytes]);
+            // Only growth keeps a ring going: a block that shrinks fits the hole before it.
+            if its_bytes > bytes && its_bytes >= self.bytes {
+                self.is_turning |= bytes == self.bytes;
+                (self.bytes, self.patience) = (its_bytes, PATIENCE);
+            }
         } else if address == self.newest {
             // The cache is being dropped, and the next prompt is best placed as usual.
             *self = Ring::default();
@@ -96,6 +103,13 @@ impl Pool {
     pub fn ring_head(&self, arena: usize, bytes: usize) -> Option<Id> {
         let ring = &self.arenas[arena].ring;
         if !ring.admits(bytes) {
+            return None;
+        }
+        // A temporary that outlives a member's birth leaves a hole, and must not leave one at each.
+        let fit = || self.arenas[arena].bins[0].best_fit(&self.blocks, bytes, QUICK_SEARCH);
+        if bytes > ring.bytes + ring.bytes / MOST_RISE
+            && fit().is_some_and(|id| self.blocks[id].bytes <= bytes + SMALL)
+        {
             return None;
         }
         // Either address may since have gone to a block of another class or stream.
