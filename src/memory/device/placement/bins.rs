@@ -84,6 +84,12 @@ impl Bins {
         search(bin).or_else(|| search(self.next_in_use(bin)?))
     }
 
+    /// Whether a free block of about `bytes` or more has no gap after it.
+    #[inline]
+    pub fn has_hole_for(&self, bytes: usize) -> bool {
+        self.next_in_use(bin_of(bytes).max(SMALLEST) - 1).is_some_and(|bin| bin != FRONTIER)
+    }
+
     #[inline]
     fn next_in_use(&self, bin: usize) -> Option<usize> {
         let above = self.in_use[bin / 64] & (!1 << (bin % 64));

@@ -1,6 +1,5 @@
 //! Frees blocks, behind a fence in each other stream that has used them.
 
-use super::bins::QUICK_SEARCH;
 use super::blocks::{Id, NONE, PlacedBlock, State};
 use super::pool::Pool;
 use super::{Backend, Fence, Request, SMALL, Stream};
@@ -51,13 +50,11 @@ impl Pool {
     /// Whether a request for this large block's size is better placed afresh: in its turn in a ring,
     /// or in a hole and not before a gap. A temporary that stayed there would leave the blocks that
     /// outlive it out of order, which no ring can mend.
-    #[inline(never)]
+    #[inline]
     fn is_misplaced(&self, block: &PlacedBlock) -> bool {
         let arena = &self.arenas[block.arena as usize];
-        let hole = || arena.bins[0].best_fit(&self.blocks, block.bytes, QUICK_SEARCH);
-        let is_last = block.after != NONE && self.ends_range(block.after);
-        arena.ring.admits(block.bytes)
-            || (is_last && hole().is_some_and(|id| !self.blocks.is_frontier(id)))
+        let is_last = || block.after != NONE && self.ends_range(block.after);
+        arena.ring.admits(block.bytes) || (arena.bins[0].has_hole_for(block.bytes) && is_last())
     }
 
     #[inline]

@@ -13,7 +13,7 @@ const USUAL_CHUNK: usize = 28 << 20;
 const LARGEST_CHUNK: usize = 256 << 20;
 const CHUNKS_IN_A_RANGE: usize = 150;
 const CHUNKS_IN_A_BLOCK: usize = 4;
-const MEAN_BLOCKS_IN_A_CHUNK: usize = 4;
+const MEAN_BLOCKS_IN_A_CHUNK: usize = 2;
 /// They are smaller on a small device or under a low limit, where what they strand would be missed.
 const CHUNKS_IN_A_DEVICE: usize = 384;
 
