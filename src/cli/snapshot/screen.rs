@@ -42,7 +42,8 @@ const TOO_DEEP: &str = "the pickle nests deeper than any snapshot";
 /// field that is passed over, so such numbers are made negative again.
 pub fn screen(bytes: &mut [u8]) -> Result<(), (usize, &'static str)> {
     let number = Value { weight: 1, depth: 0, is_memoized: true, is_contained: true };
-    let (values, (stack, marks, memo, unsigned_signs)) = (vec![number], Default::default());
+    let values = vec![number];
+    let (stack, marks, memo, unsigned_signs) = Default::default();
     let most_weight = MAX_EXPANSION * bytes.len() as u64;
     let mut screen =
         Screen { rest: bytes, values, stack, marks, memo, most_weight, unsigned_signs };

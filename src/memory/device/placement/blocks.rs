@@ -168,7 +168,7 @@ impl Blocks {
     /// Whether a block is free and a gap follows it, so that it can grow.
     #[inline]
     pub fn is_frontier(&self, id: Id) -> bool {
-        self[id].state == State::Free && self.is(self[id].after, State::Unmapped)
+        self.is(id, State::Free) && self.is(self[id].after, State::Unmapped)
     }
 
     /// A block, if it is not `NONE`, and those after it in its bin or chain.

@@ -2,7 +2,7 @@
 
 use super::blocks::{Id, NONE, PlacedBlock, State};
 use super::pool::Pool;
-use super::{Backend, Fence, Request, SMALL, Stream};
+use super::{Backend, Fence, Request, Stream};
 use thalloc_base::error::Result;
 use thalloc_base::sys;
 
@@ -40,7 +40,7 @@ impl Pool {
         if block.bytes != bytes || !self.arenas[block.arena as usize].serves(stream, mapped) {
             return None;
         }
-        if mapped && bytes > SMALL && self.is_misplaced(block) {
+        if request.is_large_and_mapped() && self.is_misplaced(block) {
             return None;
         }
         let id = std::mem::replace(&mut self.just_freed, NONE);
@@ -53,8 +53,8 @@ impl Pool {
     #[inline]
     fn is_misplaced(&self, block: &PlacedBlock) -> bool {
         let arena = &self.arenas[block.arena as usize];
-        let is_last = || block.after != NONE && self.ends_range(block.after);
-        arena.ring.admits(block.bytes) || (arena.bins[0].has_hole_for(block.bytes) && is_last())
+        arena.ring.admits(block.bytes)
+            || (arena.bins[0].has_hole_for(block.bytes) && self.ends_range(block.after))
     }
 
     #[inline]

@@ -344,6 +344,12 @@ struct Request {
 }
 
 impl Request {
+    /// Only these depart from best fit.
+    #[inline(always)]
+    fn is_large_and_mapped(&self) -> bool {
+        self.mapped && !self.small
+    }
+
     fn is_captured(&self) -> bool {
         self.stream.is_some_and(|stream| stream.capture != 0)
     }

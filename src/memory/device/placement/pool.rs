@@ -133,7 +133,7 @@ impl Pool {
     /// Serves a request from one free block, after a quick search.
     #[inline]
     pub fn take(&mut self, arena: usize, request: &Request) -> Result<Option<usize>> {
-        if request.mapped && !request.small {
+        if request.is_large_and_mapped() {
             return self.take_large(arena, request);
         }
         self.take_best_fit(arena, request, QUICK_SEARCH)
@@ -152,7 +152,7 @@ impl Pool {
         if !request.mapped && !self.policy.suits(self.blocks[id].bytes, request.bytes) {
             return Ok(None);
         }
-        if request.mapped && !request.small && self.blocks[id].bytes > request.bytes + SMALL {
+        if request.is_large_and_mapped() && self.blocks[id].bytes > request.bytes + SMALL {
             return self.take_loose_fit(id, request).map(Some);
         }
         self.take_block(id, request).map(Some)

@@ -54,7 +54,7 @@ impl Ring {
 
     #[inline]
     pub fn note_birth(&mut self, request: &Request, address: usize) {
-        if request.small || !request.mapped {
+        if !request.is_large_and_mapped() {
             return;
         }
         match self.patience.checked_sub(1) {
